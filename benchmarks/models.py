@@ -1,5 +1,6 @@
 """A project of models: in one process beside bare DuckDB and dbt, and in Airflow beside no-op DAGs and Cosmos."""
 
+import itertools
 import json
 import re
 import shutil
@@ -112,31 +113,26 @@ def bench_airflow(folder, options):
     compare(f"up --once, {tables} tables", [DOWNWIND, "up", "--once"], "no-op DAGs", peer, folder, 1)
 
 
-def bench_cosmos(folder, options):
-    """From the trigger to the last table. Starting Airflow would outweigh a graph this small."""
-    write_models(folder, options.workload, options.cosmos_layers)
-    write_dbt_project(folder)
-    beside_cosmos(folder, folder, options)
-
-
-def bench_dbt_cosmos(folder, options):
-    """The same, with Downwind running the dbt project too."""
-    beside_cosmos(folder, write_unchanged(folder, options, options.cosmos_layers)[0], options)
-
-
-def beside_cosmos(folder, project, options):
+def through_airflow(project):
+    """Seconds from the trigger to the last table. Starting Airflow would outweigh a graph this small."""
     context = BuildContext(load(project))
-    tables = len(context.project.tables)
     with deployed(context.project, 0, None, clocks=False) as deployment:
         deployment.airflow.wait_for_scheduler()
         start = time.perf_counter()
         assert all(result.ok for result in Once(context, deployment.airflow).run())
-        ours = time.perf_counter() - start
-    print(f"Airflow, {tables} tables: {ours:.1f} s", flush=True)
+        return time.perf_counter() - start
+
+
+def bench_cosmos(folder, options):
+    unchanged, _ = write_unchanged(folder, options, options.cosmos_layers)
+    ours = {"Downwind's own models": through_airflow(folder), "the dbt project": through_airflow(unchanged)}
     for warehouse in folder.glob("peer.duckdb*"):
         shutil.rmtree(warehouse) if warehouse.is_dir() else warehouse.unlink()
     peer = [program("cosmos"), HERE / "cosmos_dags.py", program("dbt", "dbt"), *options.cosmos_modes]
-    for mode, seconds in json.loads(
-        subprocess.run(peer, cwd=folder, check=True, stdout=subprocess.PIPE).stdout
-    ).items():
-        print(f"Airflow, {tables} tables: {ours:.1f} s; Cosmos, {mode}: {seconds:.1f} s; ratio {ours / seconds:.2f}")
+    cosmos = json.loads(subprocess.run(peer, cwd=folder, check=True, stdout=subprocess.PIPE).stdout)
+    for (title, seconds), (mode, peer_seconds) in itertools.product(ours.items(), cosmos.items()):
+        print(
+            f"Airflow, {title}: {seconds:.1f} s; Cosmos, {mode}: {peer_seconds:.1f} s; "
+            f"ratio {seconds / peer_seconds:.2f}",
+            flush=True,
+        )

@@ -63,7 +63,6 @@ BENCHMARKS = {
     "databases": bench_databases,
     "airflow": models.bench_airflow,
     "cosmos": models.bench_cosmos,
-    "dbt-cosmos": models.bench_dbt_cosmos,
     "sensors": bench_sensors,
     "console": bench_console,
     "workflows": script("workflows.py"),
