@@ -33,10 +33,10 @@ def rows_read(cloud, now):
     cloud.jobs()
     context, name = cloud.context(now), cloud.own("own.t")
     cloud.run(now=now, publish=False)
-    context.log.glance()
+    newest = context.log.glance()[name].last
     make_report(context, at(now).date())
     with cloud.session() as session:
-        [*_, last] = activity.recent_loads(session, name, 30)
+        [*_, last] = activity.recent_loads(session, newest, 30)
         assert activity.loads_by_id(session, {name: last.load_id}) == activity.built_by(session, "shop") == [last]
     return [
         (read["table"], read["rows"])
@@ -101,7 +101,8 @@ def test_a_log_of_an_earlier_format_is_clustered_and_carried_on(cloud):
 def as_format_2(cloud):
     statements = ["DROP TABLE downwind.recent_loads", "UPDATE downwind.format SET version = 2 WHERE TRUE"]
     for name, columns in COLUMNS.items():
-        old = ", ".join(sql.identifier(own).sql("bigquery") for own in columns if own not in ADDED[3].get(name, ()))
+        later = {own for version, added in ADDED.items() if version > 2 for own in added.get(name, ())}
+        old = ", ".join(sql.identifier(own).sql("bigquery") for own in columns if own not in later)
         copy = [f"CREATE TABLE downwind.{name}_2 AS SELECT {old} FROM downwind.{name}"] if old else []
         back = [f"ALTER TABLE downwind.{name}_2 RENAME TO {name}"] if old else []
         statements += [*copy, f"DROP TABLE downwind.{name}", *back]

@@ -22,4 +22,5 @@ def test_the_path_follows_the_input_that_landed_last(project):
         ("m.slow", 1, 39),
         ("m.top", 5, 5),
     ]
-    assert (path[-1].runner_up, path[-1].lead / 60) == ("m.quick", 30)
+    # Were m.slow to take no time, m.top would still wait for m.quick.
+    assert [(step.gain / 60, step.limited_by) for step in path] == [(30, "m.quick"), (10, None)]

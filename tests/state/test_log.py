@@ -46,4 +46,4 @@ def test_a_log_of_format_1_is_carried_on(project):
     load = project.build(now="2026-01-06 09:00").load
     assert (load.number, load.full_refresh, load.rows_read, load.watermark) == (2, False, 0, "5")
     assert load.notes == []
-    assert project.rows("select max(version) from downwind.format") == [(3,)]
+    assert project.rows("select max(version) from downwind.format") == [(4,)]

@@ -77,6 +77,7 @@ def run_table(
                 # A try that Airflow has given up for dead may still be running, and publish before this one.
                 only_if_ready=verdict.ready and not (by_hand or by_producer or rebuilds),
                 dag_run_id=run.run_id,
+                try_number=context["ti"].try_number,
                 as_of=run.run_after if by_producer else None,
                 deferral=deferral_state(context, resumed),
                 on_step=lambda _, step: build_context.warehouse.release() if step == "extract" else None,

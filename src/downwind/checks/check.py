@@ -23,6 +23,9 @@ from downwind.warehouses.extract import Columns, spelling
 from downwind.warehouses.protocol import Row, Session
 
 SAMPLE_ROWS = 5
+ROWS_KEPT = 100
+"""How many of a check's offending rows the log keeps, for the console."""
+_FLAGS_PRINTED = 50
 
 Sample = list[dict[str, Any]]
 
@@ -261,9 +264,22 @@ class CheckResult:
     status: Literal["passed", "warned", "failed", "not_enough_history"]
     offenders: int = 0
     message: str | None = None
-    sample: Sample = field(default_factory=list)
+    rows_kept: Sample = field(default_factory=list)
     kind: str | None = None
     """None for the checks that every source has."""
+
+    @classmethod
+    def from_log(cls, sample: Sample, **facts: Any) -> "CheckResult":
+        return cls(rows_kept=sample, **facts)
+
+    def for_log(self) -> dict[str, Any]:
+        facts = {"name": self.name, "status": self.status, "offenders": self.offenders, "message": self.message}
+        return {**facts, "sample": self.rows_kept, "kind": self.kind}
+
+    @property
+    def sample(self) -> Sample:
+        """The offending rows that a command or a task prints."""
+        return self.rows_kept[: _FLAGS_PRINTED if self.kind == "variance" else SAMPLE_ROWS]
 
     @property
     def outcome(self) -> str:

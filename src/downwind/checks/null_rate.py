@@ -13,7 +13,7 @@ from sqlglot import exp
 from downwind import sql
 from downwind.checks.bands import ROBUST_DEVIATIONS, spread
 from downwind.checks.check import (
-    SAMPLE_ROWS,
+    ROWS_KEPT,
     Check,
     CheckContext,
     CheckedTable,
@@ -163,7 +163,7 @@ class _NullHistory(Comparison):
         ours = [sql.unused_name(name, self.by) for name in ("_column", "_null_rate", "_usual")]
         sample = [
             {**group, **dict(zip(ours, (column, round(rate, 4), round(usual, 4)), strict=True))}
-            for rate, usual, column, group in risen[:SAMPLE_ROWS]
+            for rate, usual, column, group in risen[:ROWS_KEPT]
         ]
         message = f"`{column}` is {percent(rate)} NULL{in_group(group)}, and usually {percent(usual)}{more}"
         return Finding(len(risen), message, sample)

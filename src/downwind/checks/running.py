@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from downwind import sql
 from downwind.checks.check import (
+    ROWS_KEPT,
     SAMPLE_ROWS,
     BoundCheck,
     Calculated,
@@ -137,9 +138,10 @@ def _sampled(rule: Rule, found: object, rows: exp.Expr, context: CheckContext) -
     whole = int(value.to_integral_value(ROUND_UP))
     offenders, session = rule.offenders(rows), context.session
     names = list(session.columns(offenders))
-    shown = session.fetch_sample(sql.select(offenders, alias="sampled").limit(SAMPLE_ROWS))
+    shown = session.fetch_sample(sql.select(offenders, alias="sampled").limit(ROWS_KEPT))
     sample = [record(names, row) for row in shown]
-    return Finding(whole, rule.fault(whole, sample), sample, value=None if whole == value else float(value))
+    fault = rule.fault(whole, sample[:SAMPLE_ROWS])
+    return Finding(whole, fault, sample, value=None if whole == value else float(value))
 
 
 @dataclass(frozen=True)

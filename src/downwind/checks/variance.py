@@ -23,7 +23,7 @@ from downwind.sql.types import NUMBERS
 from downwind.warehouses.plain import record
 from downwind.warehouses.protocol import Row, Session
 
-_FLAGS_KEPT = 50
+_FLAGS_KEPT = 400
 _WEEK = timedelta(days=7)
 
 

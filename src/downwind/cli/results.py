@@ -141,7 +141,7 @@ def _document(result: Result) -> dict[str, Any]:
         "bytes_billed": load and load.bytes_billed,
         "warehouse_seconds": load and load.warehouse_seconds,
         "tick": load and load.tick,
-        "checks": [asdict(check) for check in result.checks],
+        "checks": [{**check.for_log(), "sample": check.sample} for check in result.checks],
         "notes": result.notes,
         "error": result.problem and str(result.problem),
         "blocked_by": result.blocked_by,

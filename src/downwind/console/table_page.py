@@ -86,7 +86,8 @@ class TablePages:
         version = live and live.load_id, table.fingerprint, today
         try:
             with self._reader.reading() as session:
-                found.loads = recent_loads(session, table.name, _LOADS_CHARTED)
+                newest = snapshot.log[table.name].last
+                found.loads = recent_loads(session, newest, _LOADS_CHARTED) if newest else []
                 for last in found.loads[-1:]:
                     found.checks = _newest_checks(session, last, snapshot.log[table.name])
                 if live:

@@ -62,7 +62,9 @@ class AirflowRebuild(ABC):
             checks = read_checks(session, [load.load_id for load in loads], min(load.finished_at for load in loads))
         return [
             replace(
-                result, checks=[CheckResult(**check) for check in checks[result.load.load_id]], notes=result.load.notes
+                result,
+                checks=[CheckResult.from_log(**check) for check in checks[result.load.load_id]],
+                notes=result.load.notes,
             )
             if result.load
             else result

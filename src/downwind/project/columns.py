@@ -20,19 +20,33 @@ class ProjectColumns:
         project: Project,
         built: Mapping[str, Collection[str]] | None = None,
         queries: Mapping[str, Query | None] | None = None,
+        earlier: "ProjectColumns | None" = None,
     ):
-        """`built` has the columns that tables without SQL had when last built. `queries` have been parsed already."""
+        """`built` has the columns that tables without SQL had when last built. `queries` have been parsed already.
+
+        What `earlier` found is taken over for each table that, with all that it reads, is as it was.
+        """
         self.relations: dict[str, Relation] = {}
         self.faults: dict[str, list[Fault]] = {}
         self._project, self._stored = project, dict[str, Relation]()
+        self._built, same = built or {}, set[str]()
         for name, table in project.tables.items():
+            if earlier and same.issuperset(table.reads) and self._is_as_in(earlier, table):
+                same.add(name)
+                self.relations[name], self.faults[name] = earlier.relations[name], earlier.faults[name]
+                self._stored[name] = earlier._stored[name]
+                continue
             query = (queries or {}).get(name) if table.query else None
             found, self.faults[name] = Definition.of(table).relation(
                 project.names, self.stored, query=query, declared=table.columns
             )
-            if table.query is None and (last := (built or {}).get(name)):
+            if table.query is None and (last := self._built.get(name)):
                 found = _as_built(table, found, last)
             self.relations[name], self._stored[name] = found, found.as_table(name)
+
+    def _is_as_in(self, earlier: "ProjectColumns", table: Table) -> bool:
+        name = table.name
+        return earlier._project.tables.get(name) == table and earlier._built.get(name) == self._built.get(name)
 
     def stored(self, name: str) -> Relation | None:
         """As SQL that names it sees it. In an environment, that is by its name in production."""

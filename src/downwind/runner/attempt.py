@@ -29,7 +29,7 @@ from downwind.schedule.readiness import readiness
 from downwind.sql.variables import period_variables
 from downwind.state.definitions import is_kept, write_definitions
 from downwind.state.layout import trim_recent_loads
-from downwind.state.writing import abridged, fits, write_load
+from downwind.state.writing import Entry, abridged, fits, write_load
 from downwind.strategies.state import TableState
 from downwind.strategies.strategy import Scope
 from downwind.warehouses.cost import Meter
@@ -53,6 +53,7 @@ class Options:
     only_if_ready: bool = False
     """If another build publishes the tick first, its load stands for this one."""
     dag_run_id: str | None = None
+    try_number: int | None = None
     as_of: datetime | None = None
     """The build counts for the newest tick that had passed by this time; by default, by its start."""
     backfill: Period | None = None
@@ -108,11 +109,13 @@ class Attempt:
             cursor_column=table.cursor,
             protected=table.is_protected or None,
             dag_run_id=options.dag_run_id,
+            try_number=options.try_number,
             project=context.project.name,
             backfill_from=options.backfill.start if options.backfill else None,
             backfill_until=options.backfill.end if options.backfill else None,
         )
         self.meter = Meter(table, self.load.load_id)
+        self.entry: Entry = {}
 
     @contextmanager
     def session(self, wait: float = BUILD_WAIT_SECONDS) -> Iterator[Session]:
@@ -218,7 +221,9 @@ class Attempt:
 
     def record_columns(self, columns: Columns) -> None:
         families: dict[str, str] = {name: self.context.warehouse.dialect.family(kind) for name, kind in columns.items()}
-        self.record(column_families=families if fits(families) else None)
+        self.record(
+            column_families=families if fits(families) else None, column_types=dict(columns) if fits(columns) else None
+        )
 
     def write_log(self, session: Session, files: Sequence[Mapping[str, object]] = ()) -> None:
         history = self.histories(session)[self.table.name]
@@ -229,7 +234,8 @@ class Attempt:
             warnings=abridged({check.name: check.message or "" for check in self.checks if check.status == "warned"}),
             notes=[note[:_LONGEST_NOTE] for note in self.notes[:_NOTES_LOGGED]],
         )
-        write_load(session, self.load, list(map(vars, self.checks)), files, list(map(vars, self.measures)))
+        checks = [check.for_log() for check in self.checks]
+        self.entry = write_load(session, self.load, checks, files, list(map(vars, self.measures)))
         trim_recent_loads(session, history, self.load)
 
     def _keep_definition(self, session: Session, live: Load | None) -> None:
@@ -262,7 +268,7 @@ class Attempt:
                 self.histories(session)
                 with session.transaction():
                     self.write_log(session)
-                self.context.log.committed(session, self.load)
+                self.context.log.committed(session, self.load, self.entry)
         facts = self.load, self.checks, problem, error.temporary
         return Result(self.table.name, "failed", *facts, bad_rows_are_live=self.bad_rows_are_live)
 

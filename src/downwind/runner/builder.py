@@ -142,7 +142,7 @@ def _build_once(attempt: Attempt) -> Result:
         if attempt.options.publish:
             attempt.committed = True
             attempt.reach("committed")
-            attempt.context.log.committed(session, attempt.load)
+            attempt.context.log.committed(session, attempt.load, attempt.entry)
             producer.published(session)
             if (
                 attempt.context.warehouse.capabilities.indexes
@@ -297,8 +297,10 @@ def _check_context(
     clock, zone, tick = timetable.clocks.get(load.table_name), timetable.calendar.zone, load.tick or load.started_at
     last, warned = plan.state.history.published, {}
     if delta and last and (last.warnings or any(check.thresholds for check in plan.checks)):
-        stored = read_checks(session, [last.load_id], last.finished_at)[last.load_id]
-        warned = {own["name"]: CheckResult(**own) for own in stored if own["status"] == "warned" or own["offenders"]}
+        stored = read_checks(session, [last.load_id], last.finished_at, [last.table_name])[last.load_id]
+        warned = {
+            own["name"]: CheckResult.from_log(**own) for own in stored if own["status"] == "warned" or own["offenders"]
+        }
     return CheckContext(
         session=session,
         rows=plan.change.for_checks().rows,

@@ -8,7 +8,7 @@ from sqlglot import exp
 from downwind import sql
 from downwind.changes.differences import SIGN, disagreements
 from downwind.changes.scratch import Scratch
-from downwind.checks.check import SAMPLE_ROWS, CheckResult
+from downwind.checks.check import ROWS_KEPT, CheckResult
 from downwind.errors import count
 from downwind.producers.sql import SqlProducer
 from downwind.runner.plan import BuildPlan
@@ -102,5 +102,5 @@ def _compare(
     place = exp.case().when(sql.column(SIGN, "t").eq(1), sql.text("query")).else_(sql.text("table"))
     order = [sql.column(name, "t") for name, kind in columns.items() if session.dialect.can_be_key(kind)]
     shown = sql.select(found, place.as_(side), *(sql.column(name, "t") for name in columns))
-    rows = session.fetch_sample(shown.order_by(*order, sql.column(SIGN, "t")).limit(SAMPLE_ROWS))
+    rows = session.fetch_sample(shown.order_by(*order, sql.column(SIGN, "t")).limit(ROWS_KEPT))
     return size, [record([side, *columns], row) for row in rows]

@@ -131,9 +131,10 @@ def _run(
         now = max(context.now(), last.checked_at + MOMENT) if last else context.now()
         loads = {own: load.load_id for own in (table.name, *after) if (load := log[own].published)}
         verdicts.append((result, Verdict(result.status, result.message, now, loads)))
-    write_verdicts(session, context.project, table.name, [(vars(result), verdict) for result, verdict in verdicts])
+    logged = [(result.for_log(), verdict) for result, verdict in verdicts]
+    entry = write_verdicts(session, context.project, table.name, logged)
     newest = {result.name: verdict for result, verdict in verdicts}
-    context.log.judged(session, table.name, newest)
+    context.log.judged(session, table.name, newest, entry)
     return [result for result, _ in verdicts]
 
 

@@ -12,6 +12,7 @@ from downwind.project.connections import Connections
 from downwind.project.layout import table_files
 from downwind.project.table_file import table_name
 from downwind.schedule.history import Load
+from downwind.state.journal import Journal
 from downwind.state.migrations import prepare_log
 from downwind.state.reading import read_histories
 from downwind.state.writing import write_load
@@ -49,7 +50,8 @@ def record_load(connections: Connections, name: str, now: datetime, run_id: str,
             project=settings.name,
         )
         with session.transaction():
-            write_load(session, load)
+            entry = write_load(session, load)
+        Journal(warehouse).append(name, entry)
     return load
 
 

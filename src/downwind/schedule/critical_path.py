@@ -1,7 +1,7 @@
 """The chain of builds that decided when a table landed."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from downwind.project.project import Project
@@ -16,10 +16,12 @@ class PathStep:
     load: Load
     could_start: datetime
     """When its last input landed; for the first step, its tick."""
-    lead: float | None = None
-    """Seconds by which that input came after all else that this waited for: the most that hurrying it can gain."""
-    runner_up: str | None = None
-    """The input that came next to last. None means the tick."""
+    other_inputs: tuple[Load, ...] = ()
+    """Those that it also waited for, and that landed sooner."""
+    gain: float = 0
+    """At most how much sooner the path would end, if this step took no time at all."""
+    limited_by: str | None = None
+    """The input that would decide then. None if that is the schedule, or if all the step's time would be gained."""
 
     @property
     def waited(self) -> float:
@@ -40,12 +42,22 @@ def critical_path(project: Project, load: Load, find: FindLoads) -> list[PathSte
         gates = sorted((own for own in used if not load.tick or own.finished_at > load.tick), key=_landed)
         if not gates:
             steps.append(PathStep(load, load.tick or load.started_at))
-            return steps[::-1]
-        last, second = gates[-1], gates[-2] if gates[1:] else None
-        otherwise = second.finished_at if second else load.tick
-        lead = (last.finished_at - otherwise).total_seconds() if otherwise else None
-        steps.append(PathStep(load, last.finished_at, lead, second.table_name if second else None))
-        load = last
+            steps.reverse()
+            return [_with_gain(project, step, steps[at + 1 :]) for at, step in enumerate(steps)]
+        steps.append(PathStep(load, gates[-1].finished_at, tuple(gates[:-1])))
+        load = gates[-1]
+
+
+def _with_gain(project: Project, step: PathStep, later: list[PathStep]) -> PathStep:
+    """A later step can start no sooner than its tick and its other inputs, unless those would be hurried too."""
+    hurried = project.downstream([step.load.table_name])
+    limits: list[tuple[float, str | None]] = [(step.waited + step.took, None)]
+    for own in later:
+        others = [(load.finished_at, load.table_name) for load in own.other_inputs if load.table_name not in hurried]
+        for moment, name in [*others, *([(own.load.tick, None)] if own.load.tick else [])]:
+            limits.append((max((own.could_start - moment).total_seconds(), 0), name))
+    gain, limited_by = min(limits, key=lambda limit: limit[0])
+    return replace(step, gain=gain, limited_by=limited_by)
 
 
 def _landed(load: Load) -> datetime:

@@ -93,6 +93,10 @@ class Load:
     """The log's `definitions` has it."""
     protected: bool | None = None
     """Refreshes, backfills and `prune` leave the table's rows alone."""
+    try_number: int | None = None
+    """Of its task in Airflow. A cleared task runs again in the same DAG run."""
+    column_types: dict[str, str] | None = None
+    """As the warehouse writes them."""
 
     @property
     def rows_version(self) -> int:

@@ -1,8 +1,8 @@
 """What the console, the daily report and `prune` read."""
 
 import json
-from collections.abc import Collection, Mapping
-from datetime import datetime
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlglot import exp
@@ -17,7 +17,17 @@ from downwind.warehouses.protocol import Row, Session
 
 _LOADS = "select " + ", ".join(f'"{name}"' for name in LOAD_COLUMNS)
 _SINCE = "pruning(finished_at >= cast($since as timestamptz))"
-_LAST_LOADS = f"{_LOADS} from downwind.loads where table_name = $name and {_SINCE} order by number desc limit $most"
+_LAST_LOADS = f"{_LOADS} from downwind.loads where table_name = $name and number > $after and {_SINCE} order by number"
+_OLDER_LOADS = f"""
+{_LOADS} from downwind.loads where table_name = $name and number < $before and outcome in ($outcomes)
+order by number desc limit $most
+"""
+_ONE_LOAD = f"{_LOADS} from downwind.loads where table_name = $name and load_id = $id"
+_CHECK_STATUSES = """
+select load_id, name, status from downwind.checks
+where table_name = $name and load_id in ($ids) and pruning(logged_at >= cast($since as timestamptz))
+order by logged_at nulls first
+"""
 _BY_ID = f"{_LOADS} from downwind.loads where table_name in ($names) and load_id in ($ids) and {_SINCE}"
 _LANDMARKS = "select table_name, number, finished_at from downwind.recent_loads where table_name in ($names)"
 _DURING = "finished_at >= cast($start as timestamptz) and finished_at < cast($until as timestamptz)"
@@ -63,11 +73,31 @@ def built_by(session: Session, project: str) -> list[Load]:
     return list(map(load_of, fetch(session, _BUILT, Row, project=sql.text(project))))
 
 
-def recent_loads(session: Session, name: str, most: int) -> list[Load]:
-    """Oldest first."""
-    since = _since(session, [name], most)
-    found = fetch(session, _LAST_LOADS, Row, name=sql.text(name), most=exp.Literal.number(most), since=since)
-    return list(map(load_of, reversed(found)))
+def recent_loads(session: Session, last: Load, most: int) -> list[Load]:
+    """A table's last so many, oldest first."""
+    name, after = last.table_name, exp.Literal.number(last.number - most)
+    found = fetch(session, _LAST_LOADS, Row, name=sql.text(name), after=after, since=_since(session, [name], most))
+    return list(map(load_of, found))
+
+
+def loads_before(session: Session, name: str, number: int, outcomes: Collection[str], most: int) -> list[Load]:
+    """Newest first, however old they are."""
+    numbers = {"before": exp.Literal.number(number), "most": exp.Literal.number(most)}
+    return list(map(load_of, fetch(session, _OLDER_LOADS, Row, name=sql.text(name), outcomes=outcomes, **numbers)))
+
+
+def find_load(session: Session, name: str, load_id: str) -> Load | None:
+    return next(map(load_of, fetch(session, _ONE_LOAD, Row, name=sql.text(name), id=sql.text(load_id))), None)
+
+
+def check_statuses(session: Session, loads: Sequence[Load]) -> dict[str, dict[str, str]]:
+    """Of some loads of one table: by check, and then by the load's id."""
+    since = sql.text(str(min(load.finished_at for load in loads) - timedelta(days=1)))
+    values: dict[str, Any] = {"name": sql.text(loads[0].table_name), "ids": [load.load_id for load in loads]}
+    found: dict[str, dict[str, str]] = {}
+    for load_id, name, status in fetch(session, _CHECK_STATUSES, tuple[str, str, str], since=since, **values):
+        found.setdefault(name, {})[load_id] = status
+    return found
 
 
 def loads_by_id(session: Session, ids: Mapping[str, str]) -> list[Load]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
+from downwind import sql
 from downwind.project.definition import Definition
 from downwind.project.project import Project
 from downwind.schedule.history import Histories, Load
@@ -26,6 +27,26 @@ _LOADS = """
 select load_id, table_name, definition, load, inputs, started_at, finished_at from downwind.loads
 where table_name in ($names) and load_id in ($ids)
 """
+_CHANGES = """
+select load_id, finished_at, definition, checks_definition, earlier, earlier_checks from (
+  select load_id, number, finished_at, definition, checks_definition,
+    lag(definition) over (order by number) as earlier, lag(checks_definition) over (order by number) as earlier_checks
+  from downwind.loads where table_name = $name and outcome = 'published'
+) as each_load
+where earlier is null or earlier <> definition or earlier_checks <> checks_definition order by number desc
+"""
+
+
+class Redefinition(NamedTuple):
+    """A table's first published load, or one whose fingerprint was not that of the one before."""
+
+    load_id: str
+    published_at: datetime
+    rows: str
+    checks: str | None
+    """None in the log's format 1."""
+    earlier_rows: str | None
+    earlier_checks: str | None
 
 
 class PastLoad(NamedTuple):
@@ -83,6 +104,11 @@ def read_definitions(session: Session, hashes: Collection[str]) -> dict[tuple[st
     for name, hashed, write_id, _, content in stored:
         texts[name, hashed, write_id] += content
     return {(name, hashed): Definition.from_json(text) for (name, hashed, _), text in texts.items()}
+
+
+def read_redefinitions(session: Session, name: str) -> list[Redefinition]:
+    """Newest first."""
+    return [Redefinition(*row) for row in fetch(session, _CHANGES, Redefinition, name=sql.text(name))]
 
 
 def read_past_loads(session: Session, names: Collection[str], ids: Collection[str]) -> list[PastLoad]:

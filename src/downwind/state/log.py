@@ -3,18 +3,27 @@
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from downwind.project.project import Project
 from downwind.schedule.history import Histories, History, Load, Verdict
 from downwind.state import reading
 from downwind.state.copy import LogCopy
-from downwind.state.migrations import FORMAT_VERSION, log_exists, prepare_log
+from downwind.state.journal import Journal
+from downwind.state.migrations import FORMAT_VERSION, is_laid_out, log_exists, prepare_log
 from downwind.state.verdicts import with_verdicts
-from downwind.warehouses.protocol import BusyError, Session, Warehouse
+from downwind.state.writing import Entry
+from downwind.warehouses.protocol import BUILD_WAIT_SECONDS, BusyError, Session, Warehouse
 
-_GLANCE_SECONDS = 0.2
+GLANCE_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Followed:
+    histories: Histories
+    marks: Mapping[str, object]
+    """Of every table in the log, the project's or not."""
 
 
 class Log:
@@ -26,6 +35,7 @@ class Log:
         self._names = project.tables.keys() if names is None else names
         self._project = project
         self._copy = LogCopy(warehouse.workspace)
+        self.journal = Journal(warehouse)
         self._now = now
         self._is_prepared = False
         self._shared: dict[str, History] | None = None
@@ -72,8 +82,10 @@ class Log:
         """Never waits for a build: while one holds the warehouse, this is the log as that build found it."""
         self.holder = None
         if self._warehouse.exists():
+            # Only where every build is on this machine is the copy as good as the log.
+            wait = GLANCE_SECONDS if self._warehouse.capabilities.single_writer else BUILD_WAIT_SECONDS
             try:
-                with self._warehouse.session("reading the log", wait=_GLANCE_SECONDS, read_only=True) as session:
+                with self._warehouse.session("reading the log", wait=wait, read_only=True) as session:
                     if log_exists(session):
                         return self._read(session, self._names, find_missing=True)
             except BusyError as error:
@@ -81,18 +93,37 @@ class Log:
                 return self.copies(self._names)
         return dict.fromkeys(self._names, History())
 
+    def follow(self, session: Session, earlier: Followed | None) -> Followed:
+        """Exact. Only the histories that have changed since `earlier` are read again."""
+        if not log_exists(session):
+            return Followed(dict.fromkeys(self._names, History()), {})
+        marks = reading.read_marks(session)  # First, so that a load that comes meanwhile is found the next time.
+        if earlier is None or is_laid_out(session):
+            return Followed(self._read(session, self._names, find_missing=True), marks)
+        same = {
+            name: history
+            for name, history in earlier.histories.items()
+            if marks.get(name) == earlier.marks.get(name) and not history.dated_ahead
+        }
+        same |= with_verdicts(session, self._project, same, self._now())
+        changed = [name for name in self._names if name not in same]
+        read = self._read(session, changed, find_missing=True) if changed else {}
+        return Followed(_with_missing(session, same) | read, marks)
+
     def copies(self, names: Collection[str]) -> Histories:
         """As the last process to use the warehouse left them. Takes no lock."""
         return {name: self._copy.read(name) for name in names}
 
-    def committed(self, session: Session, load: Load) -> None:
+    def committed(self, session: Session, load: Load, entry: Entry) -> None:
+        self.journal.append(load.table_name, entry)
         self._keep(session, load.table_name, self.histories(session, [load.table_name])[load.table_name].after(load))
         if self._shared is not None and load.outcome == "published":
             # Of two inputs that publish at once, at least one must see the other, to wake their child.
             self.forget()
             self.histories(session)
 
-    def judged(self, session: Session, name: str, verdicts: Mapping[str, Verdict]) -> None:
+    def judged(self, session: Session, name: str, verdicts: Mapping[str, Verdict], entry: Entry) -> None:
+        self.journal.append(name, entry)
         history = self.histories(session, [name])[name]
         self._keep(session, name, replace(history, verdicts={**history.verdicts, **verdicts}))
 
@@ -112,10 +143,17 @@ class Log:
     def _read(self, session: Session, names: Collection[str], *, find_missing: bool) -> dict[str, History]:
         reading.read_ahead(session, lambda: self._query(session, names))
         histories = self._query(session, names)
-        if find_missing and (published := {name for name, history in histories.items() if history.published}):
-            histories |= {
-                name: replace(histories[name], missing=True) for name in published - session.existing(published)
-            }
+        if find_missing:
+            histories = _with_missing(session, histories)
         for name, history in histories.items():
             self._copy.refresh(name, history)
         return histories
+
+
+def _with_missing(session: Session, histories: dict[str, History]) -> dict[str, History]:
+    published = {name for name, history in histories.items() if history.published}
+    missing = published - session.existing(published) if published else set()
+    return {
+        name: history if history.missing == (name in missing) else replace(history, missing=name in missing)
+        for name, history in histories.items()
+    }

@@ -79,18 +79,16 @@ where outcome = 'published' and table_name in ($names) group by table_name
 """
 _CHECKS = """
 select load_id, name, status, offenders, message, sample, kind, case when checked_with is not null then logged_at end
-from downwind.checks where load_id in ($ids) and pruning(logged_at >= cast($since as timestamptz))
+from downwind.checks where $named and load_id in ($ids) and pruning(logged_at >= cast($since as timestamptz))
 """
+_MARKS = "select table_name, count(*), max(finished_at) from downwind.recent_loads group by table_name"
 
 
 def read_histories(
     session: Session, names: Collection[str], zone: str, day_starts: time, now: datetime
 ) -> dict[str, History]:
     histories = dict.fromkeys(names, History())
-    # A long list would leave out little, and costs more to match than it saves.
-    named = (
-        sql.column("table_name").isin(*map(sql.text, sorted(names) or [""])) if len(names) < _FEW_NAMES else exp.true()
-    )
+    named = _named(names)
     summaries = {own.table_name: own for own in _summaries(session, named) if own.table_name in histories}
     latest = [load for load in _latest(session, summaries.values(), named) if load.table_name in summaries]
     for load in sorted(latest, key=lambda load: (load.number, load.finished_at)):
@@ -106,6 +104,18 @@ def read_histories(
         facts = found.last, found.published, ticks.get(name, ()), own.began_at, own.refreshed_at, ahead
         histories[name] = History(*facts, refreshed_by=refreshed_by[name])
     return histories
+
+
+def read_marks(session: Session) -> dict[str, tuple[int, datetime]]:
+    """For each table, something that differs once it has another load. It is much quicker to read than a history."""
+    return {name: (loads, newest) for name, loads, newest in fetch(session, _MARKS, tuple[str, int, datetime])}
+
+
+def _named(names: Collection[str] | None) -> exp.Expr:
+    """A long list would leave out little, and costs more to match than it saves."""
+    if names is None or len(names) >= _FEW_NAMES:
+        return exp.true()
+    return sql.column("table_name").isin(*map(sql.text, sorted(names) or [""]))
 
 
 def read_ahead(session: Session, reads: Callable[[], object]) -> None:
@@ -199,14 +209,16 @@ def published_after(session: Session, name: str, number: int) -> exp.Expr:
 
 
 def read_checks(
-    session: Session, load_ids: Collection[str], since: datetime = _EARLIEST
+    session: Session, load_ids: Collection[str], since: datetime = _EARLIEST, names: Collection[str] | None = None
 ) -> dict[str, list[dict[str, Any]]]:
-    """Of a check that has run again on the live table, the newest result. None of the loads ended before `since`."""
+    """Of a check that has run again on the live table, the newest result.
+
+    The loads are of the tables in `names`, and none ended before `since`.
+    """
     start = sql.text(str(since - timedelta(days=1)))  # Another machine, with another clock, may have run it again.
     checks: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
-    stored = fetch(
-        session, _CHECKS, tuple[str, str, str, int, str | None, str, str | None, Any], ids=load_ids, since=start
-    )
+    values: dict[str, Any] = {"named": _named(names), "ids": load_ids, "since": start}
+    stored = fetch(session, _CHECKS, tuple[str, str, str, int, str | None, str, str | None, Any], **values)
     stored.sort(key=lambda row: row[-1].timestamp() if row[-1] else 0)
     for load_id, name, status, offenders, message, sample, kind, _ in stored:
         fields = {"name": name, "status": status, "offenders": offenders, "message": message, "kind": kind}
@@ -222,7 +234,7 @@ def load_of(row: Row) -> Load:
     }
     for name, nothing in (("warnings", "{}"), ("notes", "[]"), ("column_families", "null")):
         fields[name] = json.loads(fields[name] or nothing)
-    for name in ("comments", "grants"):
+    for name in ("comments", "grants", "column_types"):
         fields[name] = json.loads(fields[name] or "null")
     if basis := json.loads(fields["basis"] or "null"):
         fields["basis"] = Basis(basis["versions"], tuple(basis["uncertain"]))

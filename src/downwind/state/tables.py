@@ -51,6 +51,8 @@ LOAD_COLUMNS = {
     "grants": "text",
     "protected": "boolean",
     "definition_kept": "boolean",
+    "try_number": "bigint",
+    "column_types": "text",
 }
 _CHECK_COLUMNS = {
     "load_id": "text",

@@ -11,7 +11,7 @@ from downwind.project.project import Project
 from downwind.schedule.history import History, Verdict
 from downwind.state.reading import fetch
 from downwind.state.tables import log_table
-from downwind.state.writing import findings
+from downwind.state.writing import Entry, findings
 from downwind.warehouses.protocol import Session
 
 _NEWEST = """
@@ -44,7 +44,7 @@ def with_verdicts(
 
 def write_verdicts(
     session: Session, project: Project, table: str, verdicts: Collection[tuple[Mapping[str, Any], Verdict]]
-) -> None:
+) -> Entry:
     """Each comes with its check's whole result, and joins the checks of the load that is live."""
     definition = project.tables[table].fingerprint.checks
     rows = [
@@ -60,3 +60,4 @@ def write_verdicts(
     ]
     with session.transaction():
         session.insert(log_table(session, "checks"), rows)
+    return {"checks": rows}

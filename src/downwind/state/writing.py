@@ -15,10 +15,12 @@ from downwind.warehouses.protocol import Session
 _LONGEST_MESSAGE, _LONGEST_SAMPLE = 10_000, 60_000
 
 Rows = Sequence[Mapping[str, Any]]
+Entry = Mapping[str, Rows]
+"""Rows that were written together, by the log's table."""
 
 
-def write_load(session: Session, load: Load, checks: Rows = (), files: Rows = (), measures: Rows = ()) -> None:
-    """Belongs in the transaction that publishes. Call `Log.committed` after it."""
+def write_load(session: Session, load: Load, checks: Rows = (), files: Rows = (), measures: Rows = ()) -> Entry:
+    """Belongs in the transaction that publishes. Call `Log.committed` after it, with what this returns."""
     owner = {"load_id": load.load_id, "table_name": load.table_name}
     inputs = {
         name: {key: value for key, value in vars(used).items() if value or key == "tick"}
@@ -33,15 +35,19 @@ def write_load(session: Session, load: Load, checks: Rows = (), files: Rows = ()
         "notes": json.dumps(load.notes) if load.notes else None,
         "column_families": json.dumps(load.column_families) if load.column_families else None,
         "comments": json.dumps(load.comments) if load.comments and fits(load.comments) else None,
+        "column_types": json.dumps(load.column_types) if load.column_types and fits(load.column_types) else None,
         "grants": json.dumps(load.grants) if load.grants else None,
     }
+    loads = [{**vars(load), **texts}]
     for name in ["loads", RECENT] if has_recent_loads(session) else ["loads"]:
-        session.insert(log_table(session, name), [{**vars(load), **texts}])
+        session.insert(log_table(session, name), loads)
     # By these, a read of the other tables is narrowed without a join.
     dated, numbered = {**owner, "logged_at": load.finished_at}, {**owner, "load_number": load.number}
-    session.insert(log_table(session, "checks"), [{**dated, **check, **findings(check)} for check in checks])
+    results = [{**dated, **check, **findings(check)} for check in checks]
+    session.insert(log_table(session, "checks"), results)
     session.insert(log_table(session, "files"), [{**numbered, **file} for file in files])
     session.insert(log_table(session, "measures"), [{**dated, **measure} for measure in measures])
+    return {"loads": loads, "checks": results}
 
 
 def write_drop(session: Session, load: Load, now: datetime) -> None:
@@ -72,5 +78,5 @@ def _storable(text: str) -> str:
 def findings(check: Mapping[str, Any]) -> dict[str, Any]:
     rows = list(check["sample"])
     while not fits(rows):
-        rows.pop()
+        del rows[len(rows) * 9 // 10 :]
     return {"message": cut(check["message"]), "sample": json.dumps(rows)}

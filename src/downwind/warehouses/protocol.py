@@ -73,6 +73,8 @@ class Capabilities:
     """It counts a table's rows without reading them."""
     indexes: bool = False
     """It finds a few rows of a large table quickly only by an index, which `Session.index` makes."""
+    free_reads: bool = False
+    """A query is not billed and wakes nothing that is, so the console may read the log every few seconds."""
 
 
 @dataclass(frozen=True)
@@ -438,6 +440,10 @@ class Warehouse(ABC):
 
     def exists(self) -> bool:
         return True
+
+    def stamp(self) -> object | None:
+        """Something that differs after any write, and is found with no session. None if there is no such thing."""
+        return None
 
     def kept_open(self, *, read_only: bool = False) -> AbstractContextManager[None]:
         """With a single writer, keeps other processes out between sessions."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from downwind import sql
-from downwind.checks.check import SAMPLE_ROWS, Check, CheckContext, CheckedTable, Comparison, Finding
+from downwind.checks.check import ROWS_KEPT, Check, CheckContext, CheckedTable, Comparison, Finding
 from downwind.checks.freshness import Freshness
 from downwind.errors import DownwindError, count
 from downwind.producers.dbt.rendering import Rendering
@@ -85,10 +85,8 @@ class _Judged(Comparison):
         fails = fails and test.blocks
         if not (warns or fails):
             return Finding()
-        sample = [
-            record(list(session.columns(rows)), row)
-            for row in session.fetch_sample(sql.select(rows).limit(SAMPLE_ROWS))
-        ]
+        names = list(session.columns(rows))
+        sample = [record(names, row) for row in session.fetch_sample(sql.select(rows).limit(ROWS_KEPT))]
         number = int(float(str(failures)))
         said = (
             f"the test returned {count(number, 'row')}"

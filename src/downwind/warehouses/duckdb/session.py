@@ -246,3 +246,11 @@ def _our_errors() -> Iterator[None]:
     except duckdb.Error as error:
         line = re.search(r"\n\s*LINE (\d+):", str(error))
         raise QueryError(first_lines(error), line=int(line[1]) if line else None) from None
+
+
+@contextmanager
+def in_memory(log_schema: str, timezone: str) -> Iterator[DuckDBSession]:
+    """On an empty database that lasts as long as the session."""
+    with _our_errors(), duckdb.connect(config=configuration()) as connection:
+        connection.execute("SET GLOBAL TimeZone = ?", [timezone])
+        yield DuckDBSession(Database(connection, Tuning(connection), "memory"), log_schema)

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import duckdb
 
@@ -24,7 +24,7 @@ _SILENT_SECONDS = 3
 
 class DuckDB(Warehouse):
     dialect = DIALECT
-    capabilities = Capabilities(single_writer=True, cheap_count=True)
+    capabilities = Capabilities(single_writer=True, cheap_count=True, free_reads=True)
 
     def __init__(self, connection: Connection, connections: Connections):
         super().__init__(connection, connections)
@@ -43,6 +43,14 @@ class DuckDB(Warehouse):
 
     def exists(self) -> bool:
         return self.path.exists()
+
+    def stamp(self) -> object:
+        found = []
+        for path in (self.path, self.path.with_name(f"{self.path.name}.wal")):
+            with suppress(OSError):
+                stat = path.stat()
+                found.append((stat.st_ino, stat.st_ctime_ns, stat.st_size))
+        return found
 
     @contextmanager
     def session(

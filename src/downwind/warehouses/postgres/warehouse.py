@@ -45,7 +45,7 @@ _IS_ANOTHERS = "SELECT 1 FROM pg_class WHERE oid = to_regclass(%s) AND NOT pg_ha
 
 class Postgres(Warehouse):
     dialect: WarehouseDialect = PostgresDialect()
-    capabilities = Capabilities(postgres_types=True, indexes=True)
+    capabilities = Capabilities(postgres_types=True, indexes=True, free_reads=True)
 
     @contextmanager
     def session(
@@ -60,6 +60,8 @@ class Postgres(Warehouse):
             # Otherwise a killed build's query runs on, and keeps its lock. Older servers and Windows lack this.
             with suppress(DownwindError):
                 session.run("SET client_connection_check_interval TO '2s'")
+            if read_only and wait < BUILD_WAIT_SECONDS:
+                session.run("SET lock_timeout TO %s", [f"{wait}s"])
             yield session
             session.vacuum()
 
