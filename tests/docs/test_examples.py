@@ -1,4 +1,4 @@
-"""The examples of every page but the tutorial, each given to the code that would read it."""
+"""The examples that test_pages.py does not run, each given to the code that would read it."""
 
 import ast
 import json
@@ -25,7 +25,6 @@ from downwind.workflows.testing import RefusedError, expand
 from support.pages import DOCS, PAGES, blocks
 from support.workflows import PLUGIN, install_plugins
 
-OTHERS = [page for page in PAGES if page.name != "tutorial.md"]
 PLUGINS = DOCS / "plugins.md"
 SHARED = {
     "macros/example.sql" if "create macro" in block.text else "checks/at_least.sql": block.text
@@ -36,8 +35,10 @@ OPERATORS = DOCS / "workflow-operators.md"
 COMMANDS = get_command(app)
 
 
-def each(*languages, pages=OTHERS):
-    return pytest.mark.parametrize("block", blocks(*languages, pages=pages), ids=str)
+def each(*languages, pages=PAGES):
+    run = {block.page for block in blocks("console")}
+    found = [block for block in blocks(*languages, pages=pages) if not (block.file and block.page in run)]
+    return pytest.mark.parametrize("block", found, ids=str)
 
 
 @pytest.fixture
@@ -46,7 +47,7 @@ def shop(project):
     project.write(
         "downwind.yml", "name: shop\nconnections: {shop_db: 'postgresql://db/shop'}\nvars: {start: 1, regions: [a]}"
     )
-    for name in ("raw.orders", "raw.order_items", "dim.customer", "dim.product"):
+    for name in ("raw.orders", "raw.order_items", "raw.customers", "dim.customer", "dim.product"):
         project.source(name, "a.csv")
     for file, text in SHARED.items():
         project.write(file, text)
@@ -62,7 +63,7 @@ def plugins(tmp_path, monkeypatch):
     installed.cache_clear()
 
 
-@each("yaml", pages=[page for page in OTHERS if page != OPERATORS])
+@each("yaml", pages=[page for page in PAGES if page != OPERATORS])
 def test_yaml(shop, block):
     # A list alone is one of checks.
     text = f"checks:\n{block.text}" if block.text.lstrip().startswith("- ") else block.text
@@ -118,7 +119,7 @@ def test_toml(tmp_path, block):
         assert settings_for(tmp_path).file == tmp_path / "pyproject.toml"
 
 
-@each("sh", "console", pages=PAGES)
+@each("sh")
 def test_commands_take_the_options_that_are_shown(block):
     for line, _ in block.commands():
         for text in re.findall(r"(?:^|&& |\| )(?:\w+=\S+ )*downwind (.*?)(?= &&| \||$)", line):
@@ -161,7 +162,8 @@ copy_orders = task(lambda: 1, task_id="copy_orders")
 
 @pytest.mark.slow
 def test_dags_and_functions_import(tmp_path):
-    found = blocks("python", pages=[page for page in OTHERS if page != PLUGINS])
+    # The lint page's DAG calls a server when it is imported, which is the fault that it shows.
+    found = blocks("python", pages=[page for page in PAGES if page not in (PLUGINS, DOCS / "lint.md")])
     script = "".join(f"exec(compile({GIVEN + block.text!r}, {str(block)!r}, 'exec'), {{}})\n" for block in found)
     environment = {**os.environ, "AIRFLOW_HOME": str(tmp_path)}
     done = subprocess.run([sys.executable, "-"], input=script, text=True, capture_output=True, env=environment)

@@ -23,6 +23,12 @@ class Block:
     def __str__(self):
         return f"{self.page.relative_to(REPOSITORY)}:{self.line}"
 
+    @property
+    def file(self):
+        """Where the page says to save it, if it does."""
+        named = re.search(r"`([\w./-]+\.\w+)`:$", self.lead)
+        return named[1] if named and self.language not in ("console", "sh", "text") else None
+
     def commands(self):
         """Each command, with the lines of output that are shown under it."""
         text = self.text.replace("\\\n", " ")
