@@ -5,6 +5,7 @@ import threading
 
 import jsonschema
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from downwind.cli.app import app
@@ -195,6 +196,20 @@ def test_the_json_schema_takes_what_the_project_takes():
     jsonschema.validate(source, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({**source, "kye": "id"}, schema)
+
+
+def test_help_lists_every_command_with_its_whole_summary():
+    shown = " ".join(CliRunner().invoke(app, ["--help"]).output.split())
+    for name, command in get_command(app).commands.items():
+        assert command.hidden or f" {name} {command.help.partition('.')[0]}" in shown
+
+
+def test_a_failed_check_is_explained_once(project):
+    project.model("m.a", "select unnest(range(9)) as n", "checks: [{range: {column: n, max: 1}}]")
+    [check] = project.json("run")["tables"][0]["checks"]
+    output = project.cli("run").output
+    assert output.count(check["message"]) == 1
+    assert "offenders (the first 5):" in output
 
 
 def test_help_loads_no_heavy_library():

@@ -32,9 +32,12 @@ from downwind.cli.common import (
     Warehouse,
     reported,
 )
+from downwind.cli.help import CommandsByJob
 
 # Plain help needs no import of rich, which would double the time to show it.
-app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=CommandsByJob, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
 
 
 def main() -> None:

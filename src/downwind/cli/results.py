@@ -94,9 +94,14 @@ class Reporter:
         for check in flagged:
             sample = check.sample[:SAMPLE_ROWS]
             shown = f" (the first {len(sample)})" if 0 < len(sample) < check.offenders else ""
-            self._out.print(f"  {check.name} {check.outcome}: {check.message}{shown}")
+            if len(flagged) > 1 or not result.problem or str(check.message) not in result.problem.message:
+                self._out.print(f"  {check.name} {check.outcome}: {check.message}{shown}")
+            elif shown:
+                self._out.print(f"  offenders{shown}:")
             if sample:
-                self._out.print(records(sample, list(sample[0]), widest=32, indent=4))
+                # A check with no `by` has an empty group in each row.
+                names = [name for name in sample[0] if name != "group" or sample[0][name] != {}]
+                self._out.print(records(sample, names, widest=32, indent=4))
 
 
 def _with_live_checks(results: list[Result]) -> tuple[list[Result], list[Result]]:
