@@ -23,8 +23,11 @@ from support.web_mocks import Recorder
 
 pytestmark = pytest.mark.slow
 
-TUTORIAL, DATABASES, APIS = (DOCS / f"{name}.md" for name in ("tutorial", "databases", "rest-apis"))
-OTHERS = [page for page in PAGES if blocks("console", pages=[page]) and page not in (TUTORIAL, DATABASES, APIS)]
+# These need a server, and have tests of their own.
+APART = TUTORIAL, DATABASES, WAREHOUSES, APIS = [
+    DOCS / f"{name}.md" for name in ("tutorial", "databases", "warehouses", "rest-apis")
+]
+OTHERS = [page for page in PAGES if blocks("console", pages=[page]) and page not in APART]
 
 
 def plain(line):
@@ -76,6 +79,13 @@ def test_the_page_on_databases(follow, postgres_server, monkeypatch):
     monkeypatch.setenv("SHOP_DB_URL", database.url)
     follow(DATABASES)
     run("downwind query 'select payment_id + 41 from raw.payments'", ["42"])
+
+
+def test_the_page_on_warehouses(follow, postgres_server, monkeypatch):
+    database = Database(postgres_server)
+    monkeypatch.setenv("WAREHOUSE_URL", database.url)
+    follow(WAREHOUSES)
+    assert database.run("select count(*) from summary.daily_revenue") == [(3,)]
 
 
 def test_the_page_on_apis(follow, monkeypatch):
