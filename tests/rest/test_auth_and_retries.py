@@ -69,11 +69,12 @@ def test_a_token_is_fetched_once_and_again_when_it_is_refused(api, project, monk
     form = {"grant_type": "client_credentials", "scope": "read", "client_id": "me", "client_secret": SECRET}
     assert [dict(parse_qsl(own.content.decode())) for own in api.to("/token")] == [form, form]
 
-    extra = {"token_url": f"{api.url}/token", "client_id": "me", "client_secret": "word1234", "scope": "read"}
+    extra = {"token_url": f"{api.url}/token", "client_id": "me", "client_secret": "word1234", "scope": ["a", "b"]}
     monkeypatch.setenv("AIRFLOW_CONN_STORED", json.dumps({"conn_type": "http", "host": api.url, "extra": extra}))
     api.source("url: t, paging: page", connection="stored")
     project.build()
     assert api.to("/token")[-1].headers["Authorization"] == f"Basic {base64.b64encode(b'me:word1234').decode()}"
+    assert dict(parse_qsl(api.to("/token")[-1].content.decode()))["scope"] == "a b"
     assert "word1234" not in str(api.to("/t"))
 
 

@@ -191,7 +191,7 @@ def test_http_trades_client_credentials_for_a_token(site, extra, basic, form):
 
 def test_a_token_is_kept_until_it_expires_or_is_refused_and_is_never_shown(site, caplog):
     extra = {"token_url": f"{site.url}/token", "scope": "kept"}
-    site.script["/token"] = [token("t0ken-a", expires_in="10"), token("t0ken-b"), token("t0ken-c", expires_in=3600)]
+    site.script["/token"] = [token("t0ken-a", expires_in="0"), token("t0ken-b"), token("t0ken-c", expires_in=3600)]
     site.script["/base/"] = [(200, {}), (200, {}), (401, {}), (200, {"seen": "t0ken-c"}), (500, {"bad": "t0ken-c"})]
 
     with caplog.at_level("DEBUG"):

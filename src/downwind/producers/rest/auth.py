@@ -1,29 +1,17 @@
 """Signing in."""
 
 import base64
-import math
-import time
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
-from urllib.parse import quote_plus
 
 import httpx
 
 from downwind.errors import DownwindError
-from downwind.producers.rest.bodies import as_text
-from downwind.producers.rest.endpoint import (
-    TOKEN_FIELDS,
-    address_of,
-    expanded,
-    header_value,
-    keep_secret,
-    with_parameters,
-)
+from downwind.producers.rest.endpoint import address_of, expanded, header_value, keep_secret, with_parameters
+from downwind.producers.rest.oauth import ClientCredentials, Token
 from downwind.project.connection import Connection
 from downwind.project.rest_settings import Auth
-
-_EXPIRY_MARGIN_SECONDS = 30
 
 
 class Login:
@@ -53,24 +41,19 @@ class _InQuery(Login):
         request.url = with_parameters(request.url, [self._parameter])
 
 
-class _ClientCredentials(Login):
-    def __init__(self, request: httpx.Request, ask: Callable[[httpx.Request], Any]):
-        self._request, self._ask = request, ask
-        self._bearer, self._expires_at = Login(), -math.inf
+class _WithToken(Login):
+    def __init__(self, grant: ClientCredentials, connection: Connection | None, ask: Callable[[httpx.Request], Any]):
+        self._grant = replace(grant, token_url=str(address_of("token_url", grant.token_url, connection)))
+        self._ask = ask
+        self._token: Token | None = None
 
     def sign(self, request: httpx.Request) -> None:
-        if time.monotonic() >= self._expires_at:
-            self.renew()
-        self._bearer.sign(request)
+        if not (self._token and self._token.is_fresh):
+            self._token = Token.from_answer(self._ask(self._grant.request()), "`token_url`")
+        self._token.sign(request)
 
     def renew(self) -> bool:
-        answer = self._ask(self._request)
-        if not isinstance(answer, dict) or not isinstance(token := answer.get("access_token"), str):
-            raise DownwindError("the answer from `token_url` has no `access_token`", "check `token_url` and the client")
-        self._bearer, self._expires_at = _InHeader("Authorization", f"Bearer {keep_secret(token)}"), math.inf
-        with suppress(ValueError):
-            lifetime = float(as_text(answer.get("expires_in")))
-            self._expires_at = time.monotonic() + max(lifetime - _EXPIRY_MARGIN_SECONDS, lifetime / 2)
+        self._token = None
         return True
 
 
@@ -78,14 +61,9 @@ def login_for(auth: Auth | None, connection: Connection | None, ask: Callable[[h
     """`ask` sends a request for a token, and gives the answer's JSON."""
     user, password = (connection.user, connection.password) if connection else ("", "")
     if connection and (extras := connection.options).get("token_url"):
-        # The same connection then serves a workflow's `http` step.
+        if auth is None:
+            return _WithToken(ClientCredentials.of_connection(connection.name, user, password, extras), connection, ask)
         user, password = extras.get("client_id", user), extras.get("client_secret", password)
-        auth = auth or Auth(
-            type="oauth",
-            token_url=extras["token_url"],
-            client_auth="body" if extras.get("auth_method") == "client_secret_post" else "basic",
-            token_params={name: extras[name] for name in TOKEN_FIELDS if name in extras},
-        )
     if auth is None:
         if password and not user:
             raise DownwindError("the connection has a password and no login", "say how to send it, like `auth: bearer`")
@@ -107,14 +85,10 @@ def login_for(auth: Auth | None, connection: Connection | None, ask: Callable[[h
             return _InHeader(auth.header, key) if auth.header else _InQuery(auth.param or "", key)
         case "basic":
             return _basic(given("user", user), given("password", password))
-    client, secret = given("client_id", user), keep_secret(given("client_secret", password))
-    fields = {"grant_type": "client_credentials", **{n: expanded(n, text) for n, text in auth.token_params.items()}}
-    fields |= {"client_id": client, "client_secret": secret} if auth.client_auth == "body" else {}
-    url = address_of("token_url", given("token_url", ""), connection)
-    request = httpx.Request("POST", url, data=fields, headers={"Accept": "application/json", "User-Agent": "downwind"})
-    if auth.client_auth == "basic":
-        _basic(quote_plus(client), quote_plus(secret)).sign(request)
-    return _ClientCredentials(request, ask)
+    client = given("client_id", user), given("client_secret", password)
+    form = {name: expanded(name, text) for name, text in auth.token_params.items()}
+    grant = ClientCredentials(given("token_url", ""), *client, form, in_body=auth.client_auth == "body")
+    return _WithToken(grant, connection, ask)
 
 
 def _basic(user: str, password: str) -> Login:

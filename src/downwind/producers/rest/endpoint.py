@@ -13,6 +13,7 @@ from urllib.parse import quote, quote_plus
 import httpx
 
 from downwind.errors import DownwindError
+from downwind.producers.rest.airflow_extras import header_extras, is_header_value
 from downwind.producers.rest.bodies import decode
 from downwind.project.connection import VARIABLE, Connection
 from downwind.project.rest_settings import NAMES_A_SECRET, WATERMARK, Rest
@@ -20,11 +21,6 @@ from downwind.redaction import remember
 from downwind.strategies.cursor import CursorValue
 
 _PLACEHOLDER = re.compile(f"{VARIABLE.pattern}|{WATERMARK.pattern}")
-# As for Airflow's own hook, every other extra is a header.
-_HOOK_SETTINGS = {"timeout", "verify", "verify_ssl", "cert", "proxy", "proxies", "stream", "trust_env"}
-_HOOK_SETTINGS |= {"allow_redirects", "max_redirects", "check_response", "__extra__"}
-TOKEN_FIELDS = ("scope", "audience", "resource")
-_OAUTH_SETTINGS = {"token_url", "client_id", "client_secret", "auth_method", *TOKEN_FIELDS}
 
 
 @dataclass(frozen=True)
@@ -107,18 +103,16 @@ def base_url(connection: Connection) -> str:
 def headers_of(rest: Rest, connection: Connection | None) -> httpx.Headers:
     extras = connection.options if connection and connection.from_airflow else {}
     headers = httpx.Headers({"Accept": "application/json", "User-Agent": "downwind"})
-    for name, value in extras.items():
-        if name not in _HOOK_SETTINGS and not ("token_url" in extras and name in _OAUTH_SETTINGS):
-            headers[name] = header_value(name, keep_secret(value) if NAMES_A_SECRET.search(name) else value)
-            remember(value.split()[1:] if name.lower() == "authorization" else [])
+    for name, value in header_extras(extras).items():
+        headers[name] = header_value(name, keep_secret(value) if NAMES_A_SECRET.search(name) else value)
+        remember(value.split()[1:] if name.lower() == "authorization" else [])
     for name, value in rest.headers.items():
         headers[name] = header_value(name, expanded(name, value))
     return headers
 
 
 def header_value(name: str, text: str) -> str:
-    """httpx would refuse the same, and quote the value."""
-    if not re.fullmatch(r"[\t -~]*", text := text.strip()):
+    if not is_header_value(text := text.strip()):
         raise DownwindError(f"the header `{name}` holds a line break, or what is not ASCII", "correct its value")
     return text
 

@@ -11,6 +11,7 @@ import httpx
 from pydantic import AfterValidator, Field
 
 from downwind.errors import UsageError
+from downwind.producers.rest.airflow_extras import is_header_value
 from downwind.project.values import invalid
 from downwind.redaction import redact
 from downwind.workflows import limits
@@ -18,8 +19,8 @@ from downwind.workflows.context import StepContext
 from downwind.workflows.execution import checked_outputs
 from downwind.workflows.expressions import as_text
 from downwind.workflows.plugins import Argument, ConnectionName, Options, Outputs, StepError, StepType, Unexpanded
-from downwind.workflows.steps.http_client import client_for, is_header_value
-from downwind.workflows.steps.http_oauth import ClientCredentials
+from downwind.workflows.steps.http_client import client_for
+from downwind.workflows.steps.http_oauth import TokenAuth
 
 _ESCAPES_BASE = re.compile(r"^[/\\]{2}|^[A-Za-z][\w+.-]*:[/\\]|(^|[/\\])\.\.($|[/\\;])")
 _PATH_FIX = "write a path below the connection's URL, like /jobs/7, with no host and no `..`"
@@ -88,9 +89,9 @@ class Http(StepType[HttpOptions]):
             response.close()
         status, truncated = response.status_code, len(content) > _BODY_BYTES
         text = _decoded(content[:_BODY_BYTES], response.encoding or "utf-8")
-        if isinstance(client.auth, ClientCredentials):
+        if isinstance(client.auth, TokenAuth):
             # A server may repeat a request's headers, and the token is not the workflow's to see.
-            text = text.replace(client.auth.token, "***")
+            text = text.replace(client.auth.token.text, "***")
         context.log.info("%s %s: %s", options.method, path, status)
         outputs = self._outputs(status, text, truncated, "json" in response.headers.get("Content-Type", "").lower())
         if not (status in options.expect if options.expect else response.is_success):

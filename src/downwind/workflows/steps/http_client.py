@@ -1,6 +1,5 @@
 """An HTTP client for one of Airflow's connections."""
 
-import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,13 +8,10 @@ from functools import cache
 import httpx
 
 from downwind.errors import TemporaryError, UsageError
+from downwind.producers.rest.airflow_extras import header_extras, is_header_value
 from downwind.redaction import redact, remember
 from downwind.workflows.context import Connection
-from downwind.workflows.steps import http_oauth
-
-# As for Airflow's own hook, every other extra is a header.
-_SETTINGS = {"timeout", "verify", "verify_ssl", "cert", "proxy", "proxies", "stream", "trust_env", "allow_redirects"}
-_SETTINGS |= {"max_redirects", "check_response"}
+from downwind.workflows.steps.http_oauth import TokenAuth
 
 
 def base_url(connection: Connection) -> str:
@@ -25,10 +21,6 @@ def base_url(connection: Connection) -> str:
     url = httpx.URL(connection.host if "://" in connection.host else f"{scheme}://{connection.host}")
     path = "" if connection.schema in ("", *schemes) else f"/{connection.schema}"
     return str(url.copy_with(port=connection.port or url.port)).rstrip("/") + path
-
-
-def is_header_value(text: str) -> bool:
-    return bool(re.fullmatch(r"[\t -~]*", text.strip()))
 
 
 @cache
@@ -42,11 +34,10 @@ def _tls(verify: str) -> ssl.SSLContext:
 @contextmanager
 def client_for(name: str, connection: Connection, seconds: float) -> Iterator[httpx.Client]:
     """It follows no redirect, which would lead away from what was granted. No message repeats its URL."""
-    settings = _SETTINGS
     auth: httpx.Auth | None = httpx.BasicAuth(connection.login, connection.password) if connection.login else None
     if "token_url" in connection.extra:
-        settings, auth = _SETTINGS | http_oauth.SETTINGS, http_oauth.ClientCredentials(name, connection)
-    headers = {key: str(value).strip() for key, value in connection.extra.items() if key not in settings}
+        auth = TokenAuth(name, connection)
+    headers = header_extras(connection.extra)
     remember([connection.password, *(value for key, value in headers.items() if key.lower() == "authorization")])
     for key in (key for key, value in headers.items() if not is_header_value(value)):
         message = f"extra `{key}` of `{name}` is sent as a header, whose value can hold only printable ASCII"
