@@ -34,6 +34,9 @@ def test_a_client_is_added_granted_and_revoked_while_the_service_runs(api, servi
     assert all(api.token[-48:].encode() not in file.read_bytes() for file in service.database.home.glob("service.db*"))
     admin("clients", "revoke", client["tokens"][0]["id"])
     assert api("GET", "/runs").status_code == 401
+    api.token = admin("clients", "token", "ml", "--scope", "read")["token"]
+    assert (api("GET", "/runs").status_code, api("POST", "/events", {"name": "e"}).status_code) == (200, 403)
+    assert f"{api.token.split('_')[1]}:read" in invoke("clients", "list").stdout
 
 
 def test_a_client_is_kept_to_its_queues_and_ceilings(api, service):

@@ -1,12 +1,16 @@
-"""The `sql` step on the stand-ins for BigQuery and Snowflake. test_steps.py has it on DuckDB and PostgreSQL."""
+"""The `sql` step on the stand-ins for Redshift, BigQuery and Snowflake. test_steps.py has DuckDB and PostgreSQL."""
 
 import uuid
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 
 from downwind.errors import DownwindError, UsageError
 from downwind.workflows import Connection
 from downwind.workflows.testing import run_step
+from support.databases import Database
+from support.redshift import Redshift
 from support.snowflake import PASSWORD
 from support.workflows import AWKWARD
 
@@ -38,16 +42,27 @@ def google(bigquery):
     return step_on(Connection("google_cloud_platform", extra=extra))
 
 
+@pytest.fixture
+def redshift(postgres_server):
+    database = Database(postgres_server)
+    # A step stages nothing in a bucket.
+    with Redshift(database, SimpleNamespace(folder=str)) as stand_in:
+        url, extra = urlsplit(stand_in.url), {"sslmode": "disable", "gssencmode": "disable"}
+        yield step_on(Connection("redshift", url.hostname, url.port, url.username, url.password, database.name, extra))
+
+
 @pytest.mark.parametrize(
-    ("kind", "integer", "item"),
+    ("kind", "columns", "item"),
     [
-        ("snowflake", "int", "${params.list}[1]::string"),
-        ("google", "int64", "cast(${params.list} as array<string>)[offset(1)]"),
+        # It has no arrays to bind a list to.
+        ("redshift", "id int, note varchar(1000)", "'b'"),
+        ("snowflake", "id int, note string", "${params.list}[1]::string"),
+        ("google", "id int64, note string", "cast(${params.list} as array<string>)[offset(1)]"),
     ],
 )
-def test_values_are_bound_and_a_list_is_one_transaction(request, kind, integer, item):
+def test_values_are_bound_and_a_list_is_one_transaction(request, kind, columns, item):
     run = request.getfixturevalue(kind)
-    run(f"create table own.t (id {integer}, note string)")
+    run(f"create table own.t ({columns})")
     inserted = run("insert into own.t values (${params.number}, ${params.text}), (8, ${params.nothing})")
     assert inserted == {"value": None, "row": None, "rows": [], "row_count": 2}
 

@@ -33,7 +33,7 @@ class StepContext:
     log: logging.Logger
     _granted: Collection[str] = ()
     _find: Callable[[str], Connection | None] = lambda name: None
-    _scope: ExpressionValues = field(default_factory=lambda: ExpressionValues({}, None, 1, lambda step: None))
+    _values: ExpressionValues = field(default_factory=lambda: ExpressionValues({}))
 
     def connection(self, name: str) -> Connection:
         if name not in self._granted:
@@ -46,4 +46,4 @@ class StepContext:
 
     def expand(self, text: str, render: Callable[[Any], str]) -> str:
         """For an `Unexpanded` option: `render` gives the text that stands for each expression's value."""
-        return self._scope.fill(text, render)
+        return self._values.fill(text, render)

@@ -40,9 +40,9 @@ def step_type(name: str, version: int) -> StepType[Any]:
     return found
 
 
-def expanded_options(model: type[BaseModel], written: Mapping[str, Any], scope: ExpressionValues) -> Any:
+def expanded_options(model: type[BaseModel], written: Mapping[str, Any], expressions: ExpressionValues) -> Any:
     kept = fields_with_role(model, FieldRole.UNEXPANDED)
-    values = {name: value if name in kept else scope.expand(value) for name, value in written.items()}
+    values = {name: value if name in kept else expressions.expand(value) for name, value in written.items()}
     try:
         return model.model_validate(values)
     except ValidationError as error:

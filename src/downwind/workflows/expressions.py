@@ -101,9 +101,9 @@ class ExpressionValues:
     def __init__(
         self,
         params: Mapping[str, Any],
-        event: Mapping[str, Any] | None,
-        iteration: int,
-        outputs: Callable[[str], Mapping[str, Any] | None],
+        event: Mapping[str, Any] | None = None,
+        iteration: int = 1,
+        outputs: Callable[[str], Mapping[str, Any] | None] = lambda step: None,
         resolved: Mapping[str, Mapping[str, Any]] | None = None,
     ):
         """`resolved` has the `value` or the `error` of each expression that the service has looked up already."""

@@ -14,14 +14,14 @@ from downwind.workflows.expressions import ExpressionValues
 
 
 def step_context(
-    facts: Mapping[str, Any], find: Callable[[str], Connection | None], scope: ExpressionValues | None = None
+    facts: Mapping[str, Any], find: Callable[[str], Connection | None], values: ExpressionValues | None = None
 ) -> StepContext:
     # It would log each URL, and a webhook's is a secret.
     logging.getLogger("httpx").setLevel(logging.WARNING)
     own = {name: facts[name] for name in ("run_id", "step_id", "iteration", "try_number", "key")}
-    scope = scope or ExpressionValues({}, None, facts["iteration"], lambda step: None)
+    values = values or ExpressionValues({}, iteration=facts["iteration"])
     log = logging.getLogger("downwind.step")
-    return StepContext(**own, log=log, _granted=facts["connections"], _find=find, _scope=scope)
+    return StepContext(**own, log=log, _granted=facts["connections"], _find=find, _values=values)
 
 
 def find_connection(name: str) -> Connection | None:

@@ -123,7 +123,7 @@ class StepTask:
         self.succeed(self.type.finish(json.loads(state), self.context))
 
     def options(self) -> Any:
-        return expanded_options(self.type.options, self._step["with"], self._scope)
+        return expanded_options(self.type.options, self._step["with"], self._expressions)
 
     def succeed(self, outputs: Outputs) -> None:
         if outputs := checked_outputs(self.type, outputs):
@@ -134,7 +134,7 @@ class StepTask:
 
     @cached_property
     def context(self) -> StepContext:
-        return step_context(self._facts, find_connection, self._scope)
+        return step_context(self._facts, find_connection, self._expressions)
 
     @cached_property
     def type(self) -> StepType[Any]:
@@ -171,7 +171,7 @@ class StepTask:
         }
 
     @cached_property
-    def _scope(self) -> ExpressionValues:
+    def _expressions(self) -> ExpressionValues:
         values, iteration = self._values, self._conf["iteration"]
         return ExpressionValues(
             values["params"], values["event"], iteration, cache(self._outputs_of), values.get("resolved")

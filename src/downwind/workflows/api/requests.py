@@ -17,9 +17,7 @@ from downwind.workflows.faults import Fault, JsonPath, RefusedError, fault, quot
 from downwind.workflows.registry import WorkflowPlugins
 from downwind.workflows.store import clients
 from downwind.workflows.store.database import Database
-from downwind.workflows.store.rows import (
-    ClientRow,
-)
+from downwind.workflows.store.rows import ClientRow
 
 
 class RateLimiter:

@@ -23,7 +23,7 @@ def option_faults(step: PlannedStep, params: Mapping[str, Any], model: Any) -> l
     if named := [name for name in literal if references(step.options.get(name))]:
         return [fault((*under, name), "it cannot hold an expression", "write the name itself") for name in named]
 
-    scope, unknown, faults = ExpressionValues(params, None, 1, lambda step: None), set[JsonPath](), list[Fault]()
+    known, unknown, faults = ExpressionValues(params), set[JsonPath](), list[Fault]()
 
     def is_known(reference: Reference) -> bool:
         return reference.path[0] == "iteration" or (reference.path[0] == "params" and reference.path[1] in params)
@@ -35,7 +35,7 @@ def option_faults(step: PlannedStep, params: Mapping[str, Any], model: Any) -> l
             return [expand(item, (*place, index)) for index, item in enumerate(value)]
         if not faults and all(map(is_known, references(value))):
             try:
-                return scope.expand(value)
+                return known.expand(value)
             except UsageError as error:
                 faults.append(fault((*under, *place), error.problem.message, error.problem.fix))
         unknown.add(place)

@@ -12,9 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from downwind.errors import TemporaryError
-from downwind.workflows.store.rows import (
-    DagTemplateRow,
-)
+from downwind.workflows.store.rows import DagTemplateRow
 
 _OPENING = '''"""Airflow DAGs, written by Downwind's workflow service, which will overwrite any edit."""
 

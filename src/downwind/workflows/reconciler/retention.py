@@ -12,13 +12,7 @@ from downwind.workflows.reconciler.cluster import ClusterClient, ignoring, run_p
 from downwind.workflows.store import clients, dag_templates, runs
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.database import Database
-from downwind.workflows.store.rows import (
-    DagTemplateRow,
-    Row,
-    RunRow,
-    WorkflowRow,
-    fetch_all,
-)
+from downwind.workflows.store.rows import DagTemplateRow, Row, RunRow, WorkflowRow, fetch_all
 
 _BATCH = 100
 _DAG_RUNS_AT_ONCE = 25

@@ -10,7 +10,7 @@ from downwind.project.connection import Connection, from_airflow
 from downwind.workflows.context import StepContext
 
 if TYPE_CHECKING:
-    from downwind.buckets import Folder
+    from downwind.buckets import Folder, Stored
     from downwind.project.connections import Connections
 
 # Only buckets, because a client must not read the worker's own disk.
@@ -36,3 +36,12 @@ def bucket_folder(url: str, connection: str, context: StepContext) -> "Folder":
     from downwind.buckets import Folder
 
     return Folder(url, connection, step_connections(context))
+
+
+def matching_objects(url: str, connection: str, context: StepContext) -> tuple["Folder", "list[Stored]"]:
+    """`url` is one object, a pattern, or a folder with a closing slash. Names are relative to the folder returned."""
+    from downwind.buckets import split_glob
+
+    base, pattern = split_glob(url + "**" if url.endswith("/") else url)
+    folder = bucket_folder(base, connection, context)
+    return folder, folder.find(pattern or "**")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from downwind.workflows.context import StepContext
 from downwind.workflows.plugins import ConnectionName, Options, Outputs, StepError, StepType
-from downwind.workflows.steps.connections import BucketUrl, bucket_folder
+from downwind.workflows.steps.connections import BucketUrl, bucket_folder, matching_objects
 
 if TYPE_CHECKING:
     from downwind.buckets import Stored
@@ -32,12 +32,8 @@ class Copy(StepType[CopyOptions]):
     outputs = ("files", "bytes")
 
     def run(self, options: CopyOptions, context: StepContext) -> Outputs:
-        from downwind.buckets import split_glob
-
-        url, pattern = split_glob(options.source + "**" if options.source.endswith("/") else options.source)
-        source = bucket_folder(url, options.source_connection, context)
+        source, files = matching_objects(options.source, options.source_connection, context)
         target = bucket_folder(options.target, options.target_connection, context)
-        files = source.find(pattern or "**")
         if not files and not options.allow_empty:
             raise StepError(f"nothing matches {options.source}", "end a folder with /, or set `allow_empty`")
         for batch in _batches(files):

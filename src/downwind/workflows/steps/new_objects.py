@@ -6,7 +6,7 @@ from downwind.workflows import limits
 from downwind.workflows.context import StepContext
 from downwind.workflows.definition.plan import digest
 from downwind.workflows.plugins import ConnectionName, Options, Outputs, StepType
-from downwind.workflows.steps.connections import BucketUrl, bucket_folder
+from downwind.workflows.steps.connections import BucketUrl, matching_objects
 
 
 class NewObjectsOptions(Options):
@@ -24,11 +24,8 @@ class NewObjects(StepType[NewObjectsOptions]):
 
     def run(self, options: NewObjectsOptions, context: StepContext) -> Outputs:
         """Oldest first, and as many as an output can hold."""
-        from downwind.buckets import split_glob
-
-        url, pattern = split_glob(options.url + "**" if options.url.endswith("/") else options.url)
-        folder = bucket_folder(url, options.connection, context)
-        recent = [file for file in folder.find(pattern or "**") if file.changed.timestamp() >= options.since]
+        folder, files = matching_objects(options.url, options.connection, context)
+        recent = [file for file in files if file.changed.timestamp() >= options.since]
         objects, size = list[Outputs](), 0
         for file in sorted(recent, key=lambda file: (file.changed, file.name)):
             event = {

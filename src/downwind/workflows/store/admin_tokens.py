@@ -1,20 +1,18 @@
 """Tokens of the service's operator. They open the page of clusters and use, and no client's work."""
 
-import hashlib
-import secrets
 from datetime import datetime
 
 from sqlalchemy import Connection, insert, select, update
 
 from downwind.errors import UsageError
 from downwind.workflows.store import tables as t
-from downwind.workflows.store.clients import token_id
+from downwind.workflows.store.clients import hashed, new_token, token_id
 
 _ACTIVE = t.admin_tokens.c.revoked_at.is_(None)
 
 
 def issue(db: Connection) -> str:
-    token = f"dw_{secrets.token_hex(6)}_{secrets.token_hex(24)}"
+    token = new_token()
     db.execute(insert(t.admin_tokens).values(id=token_id(token), hash=hashed(token), created_at=t.now()))
     return token
 
@@ -34,7 +32,3 @@ def active(db: Connection) -> dict[str, datetime]:
 
 def is_valid(db: Connection, token: str) -> bool:
     return db.scalar(select(t.admin_tokens.c.id).where(t.admin_tokens.c.hash == hashed(token), _ACTIVE)) is not None
-
-
-def hashed(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()

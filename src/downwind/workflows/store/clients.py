@@ -14,13 +14,7 @@ from downwind.workflows.definition.plan import digest
 from downwind.workflows.grants import Grants
 from downwind.workflows.store import clusters
 from downwind.workflows.store import tables as t
-from downwind.workflows.store.rows import (
-    ClientRow,
-    TokenRow,
-    fetch_all,
-    fetch_first,
-    insert_new,
-)
+from downwind.workflows.store.rows import ClientRow, TokenRow, fetch_all, fetch_first, insert_new
 
 DEFAULT_STEPS = ("approval", "copy", "emit", "http", "spark", "sql", "table", "wait", "workflow")
 
@@ -76,11 +70,15 @@ def route(client: ClientRow, workflow_id: str) -> str:
 
 def issue_token(db: Connection, client: str, scope: str) -> str:
     get(db, client)
-    token = f"dw_{secrets.token_hex(6)}_{secrets.token_hex(24)}"
+    token = new_token()
     insert_new(
-        db, TokenRow, t.tokens, id=token_id(token), client=client, scope=scope, hash=_hash(token), created_at=t.now()
+        db, TokenRow, t.tokens, id=token_id(token), client=client, scope=scope, hash=hashed(token), created_at=t.now()
     )
     return token
+
+
+def new_token() -> str:
+    return f"dw_{secrets.token_hex(6)}_{secrets.token_hex(24)}"
 
 
 def token_id(token: str) -> str:
@@ -102,14 +100,14 @@ def active_tokens(db: Connection, client: str) -> list[TokenRow]:
 def authenticate(db: Connection, token: str) -> tuple[ClientRow, str] | None:
     """The token's client and scope, unless the token is unknown or revoked."""
     query = select(t.clients, t.tokens.c.scope).join(t.tokens, t.tokens.c.client == t.clients.c.name)
-    row = db.execute(query.where(t.tokens.c.hash == _hash(token), t.tokens.c.revoked_at.is_(None))).first()
+    row = db.execute(query.where(t.tokens.c.hash == hashed(token), t.tokens.c.revoked_at.is_(None))).first()
     columns = (column.name for column in t.clients.c)
     return None if row is None else (ClientRow(**{name: row._mapping[name] for name in columns}), row.scope)
 
 
-def _hash(token: str) -> str:
-    """A token is 192 random bits, so it needs no salt and no slow hash."""
-    return hashlib.sha256(token.encode()).hexdigest()
+def hashed(secret: str) -> str:
+    """A token or a login's secret has at least 192 random bits, so it needs no salt and no slow hash."""
+    return hashlib.sha256(secret.encode()).hexdigest()
 
 
 def _check_routes(db: Connection, routes: Mapping[str, int]) -> None:

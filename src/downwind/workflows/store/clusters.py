@@ -11,12 +11,7 @@ from downwind.deploy.logins import authenticator_for
 from downwind.errors import UsageError, count, listed, suggest
 from downwind.project.settings import NAME, NAME_FIX
 from downwind.workflows.store import tables as t
-from downwind.workflows.store.rows import (
-    ClusterRow,
-    fetch_all,
-    fetch_first,
-    insert_new,
-)
+from downwind.workflows.store.rows import ClusterRow, fetch_all, fetch_first, insert_new
 
 State = Literal["up", "down", "unknown"]
 

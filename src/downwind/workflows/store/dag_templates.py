@@ -9,10 +9,7 @@ from sqlalchemy import ColumnElement, Connection, exists, select, update
 from downwind.workflows.definition.plan import DagTemplate, PlannedStep, task_of
 from downwind.workflows.execution import NEW_OBJECTS, NOTIFY
 from downwind.workflows.store import tables as t
-from downwind.workflows.store.rows import (
-    DagTemplateRow,
-    insert_new,
-)
+from downwind.workflows.store.rows import DagTemplateRow, insert_new
 
 _SHARDS = 16
 PUBLISHED = ("written", "live")

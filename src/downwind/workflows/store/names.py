@@ -20,9 +20,9 @@ def with_name(db: Connection, client: str, name: str) -> WorkflowRow | None:
 
 
 def named(db: Connection, client: str, name_or_id: str) -> WorkflowRow:
-    if found := next(iter(_find(db, client, t.workflows.c.id == name_or_id)), None) or with_name(
-        db, client, name_or_id
-    ):
+    if by_id := _find(db, client, t.workflows.c.id == name_or_id):
+        return by_id[0]
+    if found := with_name(db, client, name_or_id):
         return found
     raise not_found("workflow", name_or_id)
 

@@ -1,6 +1,9 @@
 """The versions of a workflow: its JSON as it was sent, and the plan that was made of it."""
 
-from sqlalchemy import Connection, insert, select
+import json
+from functools import lru_cache
+
+from sqlalchemy import Connection, Text, cast, insert, select
 
 from downwind.workflows.definition.plan import WorkflowPlan
 from downwind.workflows.faults import not_found
@@ -21,5 +24,12 @@ def get(db: Connection, workflow_id: str, version: int) -> VersionRow:
 
 
 def plan_of(db: Connection, workflow_id: str, version: int) -> WorkflowPlan:
-    query = select(t.versions.c.plan).where(t.versions.c.workflow == workflow_id, t.versions.c.version == version)
-    return WorkflowPlan.model_validate(db.execute(query).scalar_one())
+    """The plan is shared between callers, so none may change it."""
+    query = select(cast(t.versions.c.plan, Text)).filter_by(workflow=workflow_id, version=version)
+    return _parsed(db.execute(query).scalar_one())
+
+
+# By its text, as a workflow's id may be used again after a purge.
+@lru_cache(maxsize=64)
+def _parsed(text: str) -> WorkflowPlan:
+    return WorkflowPlan.model_validate(json.loads(text))

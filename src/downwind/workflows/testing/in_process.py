@@ -37,12 +37,12 @@ def run_step(
     plan = make_plan({"name": "test", "params": dict(params or {}), "steps": [step]}, "test", EVERYTHING, installed())
     now = datetime.now(UTC).isoformat(timespec="seconds")
     of_run = {f"${{run.{name}}}": {"value": value} for name, value in run_values("run_test", now).items()}
-    kind, scope = installed().steps[step_type], ExpressionValues(plan.params, None, 1, lambda step: None, of_run)
+    kind, values = installed().steps[step_type], ExpressionValues(plan.params, resolved=of_run)
     granted, log = plan.steps["step"].connections.values(), logging.getLogger("downwind.step")
     key = key or secrets.token_hex(8)
-    context = StepContext("run_test", "step", 1, try_number, key, log, granted, (connections or {}).get, scope)
+    context = StepContext("run_test", "step", 1, try_number, key, log, granted, (connections or {}).get, values)
 
-    outcome = kind.run(expanded_options(kind.options, options, scope), context)
+    outcome = kind.run(expanded_options(kind.options, options, values), context)
     if isinstance(outcome, Pending):
         state, deadline = json.loads(json.dumps(dict(outcome.state))), time.monotonic() + seconds
         while not kind.poll(state, context):

@@ -19,7 +19,7 @@ from downwind.workflows.api.requests import ServiceDep
 from downwind.workflows.faults import RefusedError
 from downwind.workflows.store import admin_tokens, clients
 from downwind.workflows.store import tables as t
-from downwind.workflows.store.admin_tokens import hashed
+from downwind.workflows.store.clients import hashed
 from downwind.workflows.store.rows import ClientRow
 
 COOKIE = "downwind_login"
