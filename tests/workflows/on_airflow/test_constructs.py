@@ -1,7 +1,6 @@
 """The language and the clients' shares, on the service's own Airflow. test_faults.py has them across restarts."""
 
 import json
-import time
 
 import psycopg
 import pytest
@@ -30,10 +29,6 @@ def call(name, path, body=None, **settings):
     return step(name, "http", {"connection": "site", "method": "POST", "path": path, "body": body}, **settings)
 
 
-def add_connection(world, name, **fields):
-    world.embedded.request("POST", "/connections", {"connection_id": name, **fields})
-
-
 def test_a_workflow_that_counts_asks_sends_and_tells(world):
     service = world.service
     with psycopg.connect(world.variables["AIRFLOW_CONN_DW"]) as link:
@@ -41,7 +36,9 @@ def test_a_workflow_that_counts_asks_sends_and_tells(world):
     [warning] = service.call("POST", "/workflows/validate", PUBLISH)["warnings"]
     assert warning["path"] == "$.steps[2].with.connection"
     assert warning["message"] == "cluster `embedded` has no connection `api`"
-    add_connection(world, "api", conn_type="http", host=world.site.url)
+    world.embedded.request(
+        "POST", "/connections", {"connection_id": "api", "conn_type": "http", "host": world.site.url}
+    )
     assert service.call("POST", "/workflows/validate", PUBLISH)["warnings"] == []
     world.site.script["/regions/us"] = [(503, "later")]
     workflow = service.call("PUT", "/workflows", PUBLISH)["id"]
@@ -100,29 +97,3 @@ def test_a_clients_priority_takes_no_other_clients_share(world, tmp_path):
     finally:
         greedy.call("POST", f"/runs/{flood}/cancel")
         (tmp_path / "go").touch()
-
-
-def test_each_new_object_in_a_bucket_starts_one_run(world, s3):
-    service, folder = world.service, s3.folder()
-    login = {"login": s3.variables["AWS_ACCESS_KEY_ID"], "password": s3.variables["AWS_SECRET_ACCESS_KEY"]}
-    extra = json.dumps({"endpoint_url": s3.variables["AWS_ENDPOINT_URL"]})
-    add_connection(world, "inbox", conn_type="aws", **login, extra=extra)
-    s3.put(f"{folder}/old.csv", "before")
-    second = int(time.time())
-    eventually(lambda: int(time.time()) > second)  # Buckets keep whole seconds.
-    trigger = {"type": "object", "url": f"{folder}/*.csv", "connection": "inbox", "every": 5}
-    broken = {**trigger, "connection": "nowhere", "every": "1h"}
-    workflow = service.call(
-        "POST", "/workflows", flow(call("a", "/objects", "${event.url}"), trigger=[trigger, broken])
-    )
-    path = f"/workflows/{workflow['id']}"
-
-    for count, name in enumerate(("a ${b}.csv", "c.csv"), 1):
-        s3.put(f"{folder}/{name}", "new")
-        s3.put(f"{folder}/{name}.txt", "not wanted")
-        eventually(lambda count=count: len(world.site.to("/objects")) >= count)
-
-    assert [request.json for request in world.site.to("/objects")] == [f"{folder}/a ${{b}}.csv", f"{folder}/c.csv"]
-    assert [run["cause"] for run in service.call("GET", f"{path}/runs")["items"]] == ["object"] * 2
-    assert "no connection `nowhere`" in service.call("GET", path)["trigger_errors"][0]
-    service.call("DELETE", path)

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,6 +12,8 @@ import httpx
 import psutil
 import pytest
 
+from downwind.deploy.client import AirflowError
+from downwind.workflows.execution import RESULT_KEY
 from support.databases import Database
 from support.folder import DOWNWIND
 from support.servers import eventually, free_port
@@ -176,7 +179,39 @@ def test_a_cluster_that_is_down_past_its_tokens_life_loses_nothing(world, replic
     assert replicas.call("GET", "/health")["status"] == "ok"
 
 
-def test_every_construct_goes_on_across_restarts_of_the_service_and_the_scheduler(world, replicas):
+@pytest.fixture
+def inbox(world, remote_airflow, s3):
+    """A folder that the cluster can list, with an object from an earlier second."""
+    login = {"login": s3.variables["AWS_ACCESS_KEY_ID"], "password": s3.variables["AWS_SECRET_ACCESS_KEY"]}
+    extra = json.dumps({"endpoint_url": s3.variables["AWS_ENDPOINT_URL"]})
+    world.remote.request(
+        "POST", "/connections", {"connection_id": "inbox", "conn_type": "aws", **login, "extra": extra}
+    )
+    s3.put(f"{(folder := s3.folder())}/old.csv", "before")
+    second = int(time.time())
+    eventually(lambda: int(time.time()) > second)  # Buckets keep whole seconds.
+    return folder
+
+
+def kill_once_a_listing_is_deleted(world, replicas, name):
+    """The listing that found `name` is then gone from Airflow, and its run has yet to be stored."""
+    found, killed = [], []
+
+    def note(request):
+        if request.method == "DELETE" and not killed:
+            with suppress(AirflowError):
+                result = f"{request.path.removeprefix('/api/v2')}/taskInstances/list/xcomEntries/{RESULT_KEY}"
+                found.extend([request] if name in str(world.remote.request("GET", result)) else [])
+
+    def kill(request):
+        killed.extend([request] if found and request is found[-1] and replicas.kill_sender(request) else [])
+        return bool(killed) and request is killed[0]
+
+    replicas.proxy.before, replicas.proxy.after = note, kill
+    return killed
+
+
+def test_every_construct_goes_on_across_restarts_of_the_service_and_the_scheduler(world, replicas, s3, inbox):
     def note(name, body=None, **settings):
         return step(
             name, "http", {"connection": "site", "method": "POST", "path": "/once", "body": body or name}, **settings
@@ -196,6 +231,19 @@ def test_every_construct_goes_on_across_restarts_of_the_service_and_the_schedule
     def heard():
         return Counter(json.dumps(request.json) for request in world.site.to("/once"))
 
+    def put(name):
+        for suffix in ("", ".txt"):
+            s3.put(f"{inbox}/{name}{suffix}", "new")
+
+    def object_runs():
+        return replicas.call("GET", "/v1/runs?cause=object")["items"]
+
+    bucket = {"type": "object", "url": f"{inbox}/*.csv", "connection": "inbox", "every": 5}
+    broken = {**bucket, "connection": "nowhere", "every": "1h"}
+    listener = (
+        f"/v1/workflows/{post('/workflows', flow(note('object', '${event.url}'), trigger=[bucket, broken]))['id']}"
+    )
+    put("a ${b}.csv")
     ask, go = step("ask", "approval", {}), {"value": "${steps.heard.payload.go}", "equals": True}
     post("/workflows", flow(ask, note("child", needs=["ask"]), name="child", trigger={"type": "manual"}))
     workflows = {
@@ -218,10 +266,13 @@ def test_every_construct_goes_on_across_restarts_of_the_service_and_the_schedule
         f"/workflows/{post('/workflows', daily)['id']}/backfill", {"start": "2020-01-01", "end": "2021-01-01"}
     )
     started |= {run["time"]: run["id"] for run in backfill["runs"]}
-    eventually(lambda: '"item 1"' in heard())
+    eventually(lambda: '"item 1"' in heard() and object_runs() and replicas.call("GET", listener)["trigger_errors"])
+    assert "no connection `nowhere`" in replicas.call("GET", listener)["trigger_errors"][0]
 
     with world.remote_scheduler_stopped():
         replicas.kill()
+        killed = kill_once_a_listing_is_deleted(world, replicas, "meanwhile.csv")
+        put("meanwhile.csv")
         post(f"/runs/{started['handled']}/steps/ask/reject")
         post(f"/runs/{started['cancelled']}/cancel")
         post("/events", {"name": "go", "payload": {"go": True}})
@@ -229,12 +280,19 @@ def test_every_construct_goes_on_across_restarts_of_the_service_and_the_schedule
         post(f"/runs/{child}/steps/ask/approve")
         replicas.kill()
 
+    eventually(lambda: object_runs() and killed, 300)
+    put("after.csv")
+    eventually(lambda: len(object_runs()) >= 3, 300)
+    started |= {run["id"]: run["id"] for run in object_runs()}
     eventually(lambda: all(read(name)["ended_at"] for name in started), 300)
+    replicas.call("POST", f"{listener}/pause")
+    assert len(object_runs()) == 3
     unusual = {name: state for name in started if (state := read(name)["state"]) != "succeeded"}
     assert unusual == {"handled": "failed", "cancelled": "cancelled", "late": "failed"}, [
         read(name) for name in unusual
     ]
     words = ["yes", "handler", "child", "parent", "cancelled", "failed", "woken", "2020-01-01", "2021-01-01"]
+    words += [f"{inbox}/{name}.csv" for name in ("a ${b}", "meanwhile", "after")]
     rounds = [{"step": name, "n": n, "before": n - 1 or None} for name in ("first", "second") for n in (1, 2)]
     assert heard() == Counter(map(json.dumps, [*words, *rounds, *(f"item {n}" for n in range(6))]))
     assert [own["body"] for own in outputs(read("items"), "item")] == [f"item {n}" for n in range(6)]

@@ -112,6 +112,10 @@ def test_airflows_cron_starts_runs_until_it_is_paused(world, scheduled):
     client, workflow = scheduled
 
     run = first_run(client, workflow)
+    [clock] = (dag_id for dag_id in dags(world.remote) if f"_clock.test.{workflow['id']}" in dag_id)
+    assert {own["run_type"] for own in world.remote.runs(clock)} == {"scheduled"}
+    [steps] = world.remote.runs(run_id_prefix_pattern=run["id"])
+    assert ("-test-cron-" in steps["dag_run_id"], steps["note"]) == (True, f"`test`: the cron run of {run['time']}")
     client.call("POST", f"/workflows/{workflow['id']}/pause")
 
     tick = datetime.fromisoformat(outputs(run, "echo")["body"])

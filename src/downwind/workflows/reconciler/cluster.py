@@ -3,30 +3,20 @@
 import json
 import os
 import tempfile
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
-
-from sqlalchemy.exc import OperationalError
 
 from downwind.deploy.client import AirflowClient, AirflowError, Json
-from downwind.errors import DownwindError, TemporaryError
+from downwind.errors import DownwindError
 from downwind.files import write_atomically
 from downwind.redaction import remember
 from downwind.workflows.execution import RESULT_KEY
-from downwind.workflows.store.rows import (
-    ClusterRow,
-    StageRow,
-)
-
-Item = TypeVar("Item")
+from downwind.workflows.store.rows import ClusterRow, StageRow
 
 SETTINGS = ("name", "url", "dags", "dags_connection", "prefix", "username", "password_variable", "token_variable")
 
 _TIMEOUT_SECONDS = 20
-_TURN_SECONDS = 0.2
 
 
 class ClusterClient:
@@ -91,29 +81,6 @@ def ignoring(*statuses: int) -> Iterator[None]:
     except AirflowError as error:
         if error.status not in statuses:
             raise
-
-
-def for_each(items: Iterable[Item], job: Callable[[Item], None]) -> None:
-    """Goes on after an item fails, and raises the first error at the end; or at once, if the cluster is down."""
-    first = None
-    for item in items:
-        try:
-            job(item)
-        except Exception as error:
-            if isinstance(error, TemporaryError | OperationalError) and getattr(error, "status", None) != 500:
-                raise
-            first = first or error
-    if first:
-        raise first
-
-
-def for_a_while(items: Iterable[Item], is_wanted: Callable[[], bool] = lambda: True) -> Iterator[Item]:
-    """Leaves the rest for the next round, once it has had some time and the loop `is_wanted` for other work."""
-    deadline = time.monotonic() + _TURN_SECONDS
-    for item in items:
-        yield item
-        if time.monotonic() > deadline and is_wanted():
-            return
 
 
 def run_path(stage: StageRow) -> str:

@@ -9,22 +9,20 @@ from sqlalchemy import Connection, Select, exists, func, select, update
 from downwind.deploy.client import AirflowError
 from downwind.errors import UsageError
 from downwind.workflows.faults import RefusedError
-from downwind.workflows.reconciler.cluster import ClusterClient, for_a_while, for_each, ignoring, run_path
+from downwind.workflows.reconciler.cluster import ClusterClient, ignoring, run_path
 from downwind.workflows.reconciler.conf import request_for
+from downwind.workflows.reconciler.rounds import for_a_while, try_each
 from downwind.workflows.store import dag_templates, lifecycle, runs
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.database import Database
-from downwind.workflows.store.rows import (
-    StageRow,
-    fetch_all,
-)
+from downwind.workflows.store.rows import StageRow, fetch_all
 
 # Limits one round, so that runs are still watched while a large cluster fills.
 _BATCH = 50
 
 
 def dispatch(
-    database: Database, cluster: ClusterClient, capacity: int, is_woken: Callable[[], bool] = lambda: False
+    database: Database, cluster: ClusterClient, capacity: int, is_wanted: Callable[[], bool] = lambda: False
 ) -> None:
     with database.reading() as db:
         chosen = _choose(db, cluster.name, capacity)
@@ -39,7 +37,7 @@ def dispatch(
         busy = _busy(db, cluster.name) if stages else Counter()
     # A stage's priority counts only among its own client's.
     stages.sort(key=lambda stage: busy[stage.client])
-    for_each(for_a_while(stages, is_woken), lambda stage: _send(database, cluster, stage))
+    try_each(for_a_while(stages, is_wanted), lambda stage: _send(database, cluster, stage))
 
 
 def _backlog(cluster: str, state: str) -> Select[Any]:

@@ -23,9 +23,7 @@ from downwind.workflows.reconciler.watcher import RunWatcher
 from downwind.workflows.store import clusters
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.database import Database
-from downwind.workflows.store.rows import (
-    ClusterRow,
-)
+from downwind.workflows.store.rows import ClusterRow
 
 log = logging.getLogger(__name__)
 
@@ -96,18 +94,25 @@ class ClusterLoop(threading.Thread):
     def _reconcile(self, cluster: ClusterClient, check_lease: Callable[[], object]) -> None:
         database, pools = self._database, ClientPools(self._database, cluster)
         publisher = DagPublisher(database, cluster, self._validator, pools)
-        watcher = RunWatcher(database, cluster, lambda: self._was_woken or self.woken.is_set())
+
+        def is_wanted() -> bool:
+            """Whether a new run may be waiting for the next round, which long jobs then make way for."""
+            return self.woken.is_set() or publisher.is_expecting
+
+        watcher = RunWatcher(database, cluster, lambda: self._was_woken or is_wanted())
         listener, row = TriggerListener(database, cluster), self._row()
         # Each job, with the seconds between its runs. It returns True if it has more to do, or text to report an error.
         jobs: dict[str, tuple[float, Callable[[], Any]]] = {
             "connect": (5, lambda: cluster.airflow.request("GET", "/dags", limit=1) and None),
+            # First, so that Airflow reads a new DAG during the other jobs.
+            "publish": (0, publisher.publish),
             "watch": (0, watcher.watch),
             "wake": (0, lambda: timekeeper.wake_runs(database, self.name)),
             "admit": (0, lambda: timekeeper.admit_runs(database, self.name)),
             "cancel": (0, watcher.cancel),
-            "dispatch": (0, lambda: dispatcher.dispatch(database, cluster, row.capacity, self.woken.is_set)),
+            "confirm": (0, publisher.confirm),
+            "dispatch": (0, lambda: dispatcher.dispatch(database, cluster, row.capacity, is_wanted)),
             "share": (0, lambda: pools.share(row.slots, row.capacity)),
-            "publish": (0, publisher.publish),
             "ticks": (2, listener.poll_ticks),
             "tables": (2, listener.poll_tables),
             "objects": (1, ObjectListener(database, cluster).poll),

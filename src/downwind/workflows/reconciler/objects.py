@@ -10,8 +10,9 @@ from sqlalchemy import Connection, select, update
 from downwind.deploy.client import AirflowError, Json
 from downwind.workflows.definition.schema import OnObject
 from downwind.workflows.grants import denial
-from downwind.workflows.reconciler.cluster import ClusterClient, for_each, ignoring
+from downwind.workflows.reconciler.cluster import ClusterClient, ignoring
 from downwind.workflows.reconciler.conf import conf_of, own_step
+from downwind.workflows.reconciler.rounds import try_each
 from downwind.workflows.store import clients, dag_templates, events, lifecycle, runs
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.database import Database
@@ -40,7 +41,7 @@ class ObjectListener:
         )
         with self._database.reading() as db:
             rows = fetch_all(db, TriggerRow, query.order_by(own.due.nulls_first()).limit(_BATCH))
-        for_each(rows, self._follow)
+        try_each(rows, self._follow)
 
     def _follow(self, row: TriggerRow) -> None:
         with self._database.reading() as db:
@@ -89,6 +90,8 @@ class ObjectListener:
                 _change(db, row, due=t.now())  # Others get their turn.
             return
         result = self._cluster.result(path, _STEP) if state else {}
+        if state == "failed":
+            result.setdefault("error", "Airflow stopped the listing or lost it")
         # Deleted first: after a kill, the next listing finds the same objects.
         self._cluster.delete_dag_run(path)
         self._take(row, trigger, result)

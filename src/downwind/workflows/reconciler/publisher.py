@@ -4,23 +4,22 @@ import time
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import timedelta
+from operator import attrgetter
 
 from sqlalchemy import select
 
 from downwind.workflows.reconciler.cluster import ClusterClient, ignoring
 from downwind.workflows.reconciler.dag_files import DagValidator, dag_file
 from downwind.workflows.reconciler.pools import ClientPools
+from downwind.workflows.reconciler.rounds import in_turns
 from downwind.workflows.store import dag_templates, lifecycle, runs
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.database import Database
-from downwind.workflows.store.rows import (
-    DagTemplateRow,
-    StageRow,
-    fetch_all,
-)
+from downwind.workflows.store.rows import DagTemplateRow, StageRow, fetch_all
 
 _BATCH = 100
 _PARSE_REQUEST_SECONDS = 10
+_USUAL_PARSE_SECONDS = 5
 _OVERDUE = timedelta(minutes=6)
 # Airflow closes a DAG run a moment after its last task. If the DAG is removed first, the run stays open.
 _SETTLING_SECONDS = 4
@@ -35,6 +34,8 @@ class DagPublisher:
         self._tokens: dict[int, str] = {}
         """Airflow's `file_token` of each shard's file."""
         self._parse_requested_at = self._polled_at = 0.0
+        self.is_expecting = False
+        """Whether a DAG has just been written, and may be read at any moment."""
         self._unused_since: dict[str, float] = {}
         with database.writing() as db:
             self._notifier = dag_templates.ensure(db, cluster.name, dag_templates.NOTIFIER)
@@ -42,8 +43,8 @@ class DagPublisher:
         self._dirty = {row.shard for row in self._templates(*dag_templates.PUBLISHED)}
 
     def publish(self) -> None:
-        pending = self._templates("new", "retiring", "written")
-        new = [row for row in pending if row.state == "new"][:_BATCH]
+        pending = self._templates("new", "retiring")
+        new = in_turns((row for row in pending if row.state == "new"), attrgetter("client"))[:_BATCH]
         retiring = [row for row in pending if row.state == "retiring"]
         valid = [row for row in new if self._validate(row)]
         shards = self._dirty | {row.shard for row in (*valid, *retiring)}
@@ -57,7 +58,6 @@ class DagPublisher:
                 dag_templates.change_state(db, [row.dag_id for row in valid], ["new"], "written")
                 dag_templates.change_state(db, [row.dag_id for row in retiring], ["retiring"], "retired")
             self._request_parse(shards)
-        self._confirm([row for row in pending if row.state == "written"])
 
     def retire(self) -> None:
         """Retires the templates that nothing uses, and revives any that came into use while they were being retired."""
@@ -110,11 +110,14 @@ class DagPublisher:
                     lifecycle.end_stage(db, run, stage, stage.steps, error=f"Airflow would refuse its DAG: {error}")
         return False
 
-    def _confirm(self, written: list[DagTemplateRow]) -> None:
-        if not written:
+    def confirm(self) -> None:
+        """Marks as live the DAGs that Airflow has read, so that their stages can be sent."""
+        self.is_expecting = False
+        if not (written := self._templates("written")):
             return
-        # A cluster that is slow to read its files is asked less and less often.
         waited = (t.now() - max(row.changed_at for row in written)).total_seconds()
+        self.is_expecting = waited < _USUAL_PARSE_SECONDS
+        # A cluster that is slow to read its files is asked less and less often.
         if time.monotonic() - self._polled_at < min(max(waited / 20, len(written) / 50), 5):
             return
         self._polled_at = time.monotonic()

@@ -9,16 +9,12 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from downwind.deploy.client import AirflowError, Json
 from downwind.workflows.definition.records import ENDED
-from downwind.workflows.reconciler.cluster import ClusterClient, for_a_while, for_each, ignoring, run_path
+from downwind.workflows.reconciler.cluster import ClusterClient, ignoring, run_path
+from downwind.workflows.reconciler.rounds import for_a_while, try_each
 from downwind.workflows.store import events, lifecycle, runs
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.database import Database
-from downwind.workflows.store.rows import (
-    RunRow,
-    StageRow,
-    fetch_all,
-    fetch_one,
-)
+from downwind.workflows.store.rows import RunRow, StageRow, fetch_all, fetch_one
 from downwind.workflows.store.versions import plan_of
 
 _PAGE = 100
@@ -41,17 +37,17 @@ _LONGEST_PAUSE = 3
 
 
 class RunWatcher:
-    def __init__(self, database: Database, cluster: ClusterClient, is_woken: Callable[[], bool] = lambda: False):
-        self._database, self._cluster, self._is_woken = database, cluster, is_woken
+    def __init__(self, database: Database, cluster: ClusterClient, is_wanted: Callable[[], bool] = lambda: False):
+        self._database, self._cluster, self._is_wanted = database, cluster, is_wanted
         self._due = dict.fromkeys(_SHARE, 0.0)
         self._reached = dict.fromkeys(_SHARE, 0)
 
     def watch(self) -> None:
         """A page of each kind at a time, in turn, so that many waiting stages do not slow the busy ones."""
-        for_each((state for state in _SHARE if time.monotonic() >= self._due[state]), self._watch_page)
+        try_each((state for state in _SHARE if time.monotonic() >= self._due[state]), self._watch_page)
 
     def cancel(self) -> None:
-        for_each(self._stages(t.stages.c.state.in_(t.OPEN[1:]), t.stages.c.cancelling), self._stop)
+        try_each(self._stages(t.stages.c.state.in_(t.OPEN[1:]), t.stages.c.cancelling), self._stop)
 
     def _watch_page(self, state: str) -> None:
         stages = self._stages(t.stages.c.state == state, t.stages.c.seq > self._reached[state], ~t.stages.c.cancelling)
@@ -60,7 +56,7 @@ class RunWatcher:
         tasks = self._tasks(stages)
         pause = (time.monotonic() - start) * (1 / _SHARE[state] - 1)
         self._due[state] = time.monotonic() + min(max(pause, _SHORTEST_PAUSE[state]), _LONGEST_PAUSE)
-        for_each(for_a_while(stages, self._is_woken), lambda stage: self._follow(stage, tasks[stage.id]))
+        try_each(for_a_while(stages, self._is_wanted), lambda stage: self._follow(stage, tasks[stage.id]))
 
     def _stop(self, stage: StageRow) -> None:
         # The steps are read first, because Airflow marks those that it stops as failed.
