@@ -137,11 +137,21 @@ def test_a_client_sees_nothing_of_anothers(api, new_caller):
     own, run = f"/workflows/{workflow}", f"/runs/{api.runs(workflow)[0]['id']}"
     requests = [("GET", path) for path in (own, f"{own}/runs", run, f"{run}/steps/a/logs", f"{run}/steps/a/items")]
     requests += [("POST", f"{own}/backfill", {"start": "2020-01-01", "end": "2020-01-01"})]
+    requests += [("POST", f"{run}/steps/a/{verb}") for verb in ("approve", "reject")]
     requests += [("POST", f"{own}/{verb}") for verb in ("runs", "pause", "resume")]
     requests += [("POST", f"{run}/cancel"), ("POST", f"{run}/retry"), ("DELETE", own), ("PUT", own, flow())]
 
     assert {other(*request).status_code for request in requests} == {404}
-    assert other.ok("GET", "/runs")["items"] == other.ok("GET", "/workflows")["items"] == []
+    lists = ["/workflows", "/runs", f"/runs?workflow_id={workflow}", "/runs?name=test"]
+    assert [other.ok("GET", path)["items"] for path in lists] == [[]] * 4
+
+
+def test_runs_can_be_listed_from_the_first_time_to_the_last(api):
+    api.create(flow())
+
+    found = api.ok("GET", "/runs", params={"since": "0001-01-01T00:00:00+05:00", "until": "9999-12-31T23:59:59-05:00"})
+
+    assert len(found["items"]) == 1
 
 
 def test_every_route_needs_a_token_and_writing_needs_its_scope(api, service, web):

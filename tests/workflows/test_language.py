@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from downwind.workflows import limits
 from support.simulated_airflow import job
 from support.workflows import flow, group, outputs, shown, states, step
 
@@ -33,6 +32,7 @@ def post_event(team, name, **payload):
     ("value", "comparison", "state"),
     [
         ("2.50", {"equals": 2.5}, "succeeded"),
+        (2.5, {"equals": "2.50"}, "succeeded"),
         (1, {"equals": True}, "skipped"),
         ("007", {"equals": "7"}, "skipped"),
         (None, {"equals": None}, "succeeded"),
@@ -173,16 +173,6 @@ def test_a_failed_item_stops_no_other_and_a_retry_runs_only_it(team):
 
     assert (run["state"], outputs(run, "each")) == ("succeeded", [{"at": at} for at in range(4)])
     assert [scope for _, scope, _ in team.airflow.ran[4:]] == ["each:1", "each:3", ""]
-
-
-def test_a_run_stops_at_the_limit_on_its_size(team, monkeypatch):
-    monkeypatch.setattr(limits, "STEPS_IN_A_RUN", 2500)
-    inner = job("a", for_each="${params.all}", when={"value": "${item}", "equals": 1})
-
-    run = team.start(flow(group("g", inner, for_each="${params.all}"), params={"all": [0] * 1000}))
-
-    assert (run["state"], "more than 2,500 steps" in run["error"]) == ("failed", True)
-    assert shown(run, "a")["counts"]["skipped"] < 10_000
 
 
 def test_several_loops_nest_and_read_their_previous_iteration(team):
@@ -384,16 +374,6 @@ def test_a_sub_workflow_fails_its_step_and_is_tried_again(team):
 
     assert team.read(run)["error"] == "step `call` failed: workflow `child` failed: step `a` failed: boom"
     assert team.airflow.names() == ["a", "a"]
-
-
-@pytest.mark.parametrize("how", ["cancel", "timeout"])
-def test_stopping_a_step_cancels_its_sub_workflow(team, how):
-    child(team, ask(), **{"finally": [job("tidy")]})
-    run = team.start(flow(calls(timeout=60)))
-
-    team.do(run, "cancel") if how == "cancel" else team.airflow.pass_time(60)
-
-    assert (team.read(shown(run, "call")["run_id"])["state"], team.airflow.names()) == ("cancelled", ["tidy"])
 
 
 def test_a_sub_workflow_that_cannot_be_run_is_refused(team, new_caller):

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from downwind.workflows.expressions import strings
+from downwind.workflows.faults import JsonPath
 
 MASK = "***"
 
@@ -23,9 +24,10 @@ def secret_texts(outputs: Any, secret: Secret) -> Iterator[str]:
             yield text
 
 
-def without_secrets(value: Any, secret: Secret, place: tuple[str | int, ...] = ()) -> Any:
+def without_secrets(value: Any, secret: Secret, place: JsonPath = ()) -> Any:
     """A step's own outputs, with those that are secret masked."""
-    if place and _covers(secret, place):
+    # An answer that could not be parsed is text, with the secret somewhere in it.
+    if place and (_covers(secret, place) or (isinstance(value, str) and _leads_into(secret, place))):
         return MASK
     if secret and isinstance(value, dict):
         return {key: without_secrets(item, secret, (*place, key)) for key, item in value.items()}
@@ -34,10 +36,20 @@ def without_secrets(value: Any, secret: Secret, place: tuple[str | int, ...] = (
     return value
 
 
-def _covers(secret: Secret, place: tuple[str | int, ...]) -> bool:
+def _covers(secret: Secret, place: JsonPath) -> bool:
     if isinstance(secret, bool):
         return secret
-    return any(f"{'.'.join(map(str, place))}.".startswith(f"{path}.") for path in secret)
+    # Also without the positions in lists, as `rows.token` stands for that of every row.
+    spellings = _dotted(place), _dotted([key for key in place if isinstance(key, str)])
+    return any(own.startswith(f"{path}.") for path in secret for own in spellings)
+
+
+def _leads_into(secret: Secret, place: JsonPath) -> bool:
+    return not isinstance(secret, bool) and any(path.startswith(_dotted(place)) for path in secret)
+
+
+def _dotted(keys: Iterable[str | int]) -> str:
+    return "".join(f"{key}." for key in keys)
 
 
 class Masker:

@@ -8,7 +8,7 @@ import pytest
 from downwind.cli import workflow_client_output as output
 from downwind.workflows.web import run_pages
 from support.simulated_airflow import job
-from support.workflows import flow, states, step
+from support.workflows import flow, outputs, states, step
 
 TRICK = "\"'></textarea></pre><x-trick>"
 MANUAL = {"trigger": {"type": "manual"}}
@@ -82,7 +82,11 @@ def test_every_link_leads_to_a_page_that_shows_text_as_text_and_no_secret(visit,
 
 def test_a_page_left_open_cannot_decide_a_later_question(visit, team):
     browser = visit(team.token)
-    run = team.start(flow(loop("again", job("count", gives={"n": "${iteration}"}), ask("ask", needs=["count"]))))
+    # The inner loop's first iteration comes again in each of the outer one's.
+    inner = loop("inner", job("once", gives={"n": 2}), ask("ask"))
+    run = team.start(
+        flow(loop("outer", job("count", gives={"n": "${iteration}"}), inner), **{"finally": [ask("last")]})
+    )
 
     def decide(asked, decision):
         answer = browser.submit(f"/runs/{run['id']}/steps/ask/decide", asked=asked, decision=decision, by=" Ada ")
@@ -95,8 +99,11 @@ def test_a_page_left_open_cannot_decide_a_later_question(visit, team):
     first = asked()
     assert [decide(first, "approve"), decide(first, "approve"), decide(asked(), "reject")] == [303, 409, 303]
 
-    ended = team.read(run)
-    assert (ended["state"], ended["steps"][1]["outputs"]["by"]) == ("failed", "Ada")
+    assert outputs(team.read(run), "ask")["by"] == "Ada"
+    browser.submit(f"/runs/{run['id']}/cancel")
+    assert 'name="skip_finally"' in browser.get(f"/ui/runs/{run['id']}").text
+    browser.submit(f"/runs/{run['id']}/cancel", skip_finally="true")
+    assert team.read(run)["state"] == "cancelled"
 
 
 def test_runs_are_filtered_and_long_lists_go_on(visit, team, monkeypatch):

@@ -22,17 +22,23 @@ from downwind.workflows.store import lifecycle, names, records, runs, versions, 
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.clients import grants_of
 from downwind.workflows.store.rows import ClientRow, WorkflowRow
-from downwind.workflows.store.sub_workflows import check_sub_workflows
+from downwind.workflows.store.sub_workflows import Alongside, check_sub_workflows
 from downwind.workflows.store.versions import plan_of
 
 
-def checked_plan(service: Service, client: ClientRow, document: Any, workflow_id: str | None = None) -> WorkflowPlan:
+def checked_plan(
+    service: Service,
+    client: ClientRow,
+    document: Any,
+    workflow_id: str | None = None,
+    alongside: Alongside | None = None,
+) -> WorkflowPlan:
     """`workflow_id` is that of the workflow that the document is to be a version of."""
     with service.database.reading() as db:
         operators = registered.get_all(db)
     plan = make_plan(document, client.name, grants_of(client), service.registry, operators)
     with service.database.reading() as db:
-        check_sub_workflows(db, client.name, plan, document["name"], workflow_id)
+        check_sub_workflows(db, client.name, plan, document["name"], workflow_id, alongside or {})
     return plan
 
 
@@ -140,10 +146,15 @@ def decide(
     by: str | None = None,
     comment: str | None = None,
     item: str | None = None,
+    asked: str | None = None,
 ) -> views.RunDetail:
-    """Approves or rejects. `token` is the id of the one that was used, while `by` is only what its holder says."""
+    """Approves or rejects. `token` is the id of the one that was used, while `by` is only what its holder says.
+
+    `asked` is when the question that was read began to wait, in ISO format. No later one is then decided.
+    """
     with _changing(service) as db:
-        run = runs.get(db, client.name, run_id, lock=True)
+        # Its time may be up, though the reconciler has yet to see that.
+        run = lifecycle.look_at(db, runs.get(db, client.name, run_id, lock=True))
         plan = plan_of(db, run.workflow, run.version)
         if step_id not in plan.steps:
             raise not_found("step", step_id)
@@ -155,8 +166,11 @@ def decide(
         if len(waiting) > 1:
             fix = f"add ?item= with one of {listed(map(str, waiting))}"
             raise RefusedError(409, f"step `{step_id}` is waiting for several items", fix)
+        [question] = waiting.values()
+        if question.started_at and asked not in (None, question.started_at.isoformat()):
+            raise RefusedError(409, "the step has asked again since it was read", "open the run, and read it again")
         decision = {"approved": approved, "by": by or client.name, "token": token, "comment": comment}
-        lifecycle.decide(db, run, plan, waiting.popitem()[1], decision)
+        lifecycle.decide(db, run, plan, question, decision)
         return run_detail(db, client.name, run_id)
 
 

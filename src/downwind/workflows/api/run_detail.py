@@ -15,7 +15,7 @@ from downwind.workflows.definition.progress import watched_value
 from downwind.workflows.definition.records import ENDED, Record, Records, Scope
 from downwind.workflows.definition.results import Results
 from downwind.workflows.faults import not_found
-from downwind.workflows.masking import Masker, without_secrets
+from downwind.workflows.masking import without_secrets
 from downwind.workflows.store import records, runs
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.rows import RunRow
@@ -59,8 +59,8 @@ class _ShownRun:
     def __init__(self, db: Connection, run: RunRow):
         self._db, self._run = db, run
         self.plan = plan_of(db, run.workflow, run.version)
-        self._masked = Masker(records.secrets_of(db, run.id, self.plan))
-        self._facts = records.results_of(db, run, self.plan).run
+        stored = records.results_of(db, run, self.plan)
+        self._masked, self._facts = stored.masked, stored.run
         self._current = list(map(self._hidden, records.find(db, run.id, t.records.c.is_current)))
         self._results = Results(self.plan, Records.of_all(self._current), self._facts)
 
@@ -169,7 +169,8 @@ class _ShownRun:
     def _waiting(self, record: Record) -> views.Waiting:
         kind, _, event = (record.waits_for or "work").partition(" ")
         until = record.data.get("until") or record.data.get("deadline")
-        return views.Waiting(kind=kind, message=record.data.get("message"), event=event or None, until=until)
+        message = self._masked(record.data.get("message"))
+        return views.Waiting(kind=kind, message=message, event=event or None, until=until)
 
     def _state(self, state: str) -> Any:
         """A run may end without reaching a step."""
@@ -180,5 +181,5 @@ class _ShownRun:
     def _hidden(self, record: Record) -> Record:
         step = self.plan.steps.get(record.step)
         record.outputs = self._masked(without_secrets(record.outputs, step.secret if step else False))
-        record.error = self._masked(record.error)
+        record.error, record.items = self._masked(record.error), self._masked(record.items)
         return record

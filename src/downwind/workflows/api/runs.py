@@ -1,10 +1,11 @@
 """/v1/runs, and the runs of one workflow."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
-from pydantic import AwareDatetime
+from pydantic import AfterValidator, AwareDatetime
 
 from downwind.workflows.api import actions, views
 from downwind.workflows.api.logs import read_log
@@ -29,11 +30,15 @@ from downwind.workflows.store.rows import RowPage, RunRow
 
 router = APIRouter(tags=["Runs"])
 
+_EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+
 Item = Annotated[
     str | None, Query(pattern=r"^[0-9]{1,5}(\.[0-9]{1,5}){0,5}$", description="Under `for_each`, its position from 0.")
 ]
-Since = Annotated[AwareDatetime | None, Query(description="Created at this time or later.")]
-Until = Annotated[AwareDatetime | None, Query(description="Created before this time.")]
+# With an offset, a time in the first or the last year has none in UTC.
+_Moment = Annotated[AwareDatetime, AfterValidator(lambda moment: min(max(moment, _EARLIEST), _LATEST))]
+Since = Annotated[_Moment | None, Query(description="Created at this time or later.")]
+Until = Annotated[_Moment | None, Query(description="Created before this time.")]
 WaitsFor = Annotated[
     Literal["approval", "event", "time", "workflow"] | None, Query(description="What one of its steps waits for.")
 ]

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from pydantic import TypeAdapter, ValidationError
 
 from downwind.workflows.api import actions, views
 from downwind.workflows.api.connections import connection_warnings
@@ -19,12 +20,18 @@ from downwind.workflows.api.requests import (
     Writer,
     takes,
 )
+from downwind.workflows.faults import Fault, refusal
 from downwind.workflows.store import versions, workflows
 from downwind.workflows.store.versions import plan_of
 
 router = APIRouter(tags=["Workflows"])
 
 _WORKFLOW = takes("NewWorkflow")
+_PARAMETERS = TypeAdapter(dict[str, list[str]])
+_EXAMPLE = '{"one-region": ["region"]}'
+_Alongside = Annotated[
+    str, Query(description=f"Sub-workflows that will be stored before it, each with its parameters, like `{_EXAMPLE}`.")
+]
 
 
 @router.post("/workflows", status_code=201, openapi_extra=_WORKFLOW, responses=documented(400, 409, 413))
@@ -49,9 +56,15 @@ def apply_workflow(service: ServiceDep, client: Writer, body: Body, response: Re
 
 
 @router.post("/workflows/validate", openapi_extra=_WORKFLOW, responses=documented(400, 413))
-def validate_workflow(service: ServiceDep, client: Reader, body: Body) -> views.Validation:
+def validate_workflow(
+    service: ServiceDep, client: Reader, body: Body, alongside: _Alongside = "{}"
+) -> views.Validation:
     """Makes the same checks as creating the workflow, and stores nothing. It also asks clusters for its connections."""
-    plan = actions.checked_plan(service, client, body)
+    try:
+        others = _PARAMETERS.validate_json(alongside)
+    except ValidationError:
+        raise refusal([Fault("alongside", "it is not an object of lists", f"write it like {_EXAMPLE}")]) from None
+    plan = actions.checked_plan(service, client, body, alongside=others)
     return views.Validation(steps=plan.outline(), warnings=list(connection_warnings(service, client, plan)))
 
 

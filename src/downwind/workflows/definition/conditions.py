@@ -58,7 +58,7 @@ def is_same(value: Any, wanted: Any) -> bool:
         return value.keys() == wanted.keys() and all(is_same(value[key], wanted[key]) for key in wanted)
     if isinstance(wanted, list) and isinstance(value, list):
         return len(value) == len(wanted) and all(map(is_same, value, wanted))
-    if type(wanted) in (int, float):
+    if type(value) in (int, float) or type(wanted) in (int, float):
         return as_number(value) == as_number(wanted)
     return type(value) is type(wanted) and value == wanted
 

@@ -106,6 +106,11 @@ class WorkflowPlan(BaseModel):
         """Of a run that no tick started."""
         return next((trigger.timezone for trigger in self.triggers if isinstance(trigger, Cron)), "UTC")
 
+    @property
+    def end(self) -> Node:
+        """Where the workflow's `outputs` are read from: after all of its steps."""
+        return Node(id="", needs=[node.id for node in self.body(None)])
+
     def trigger_for(self, source: str) -> Trigger | None:
         return next((trigger for trigger in self.triggers if source_of(trigger) == source), None)
 

@@ -26,7 +26,8 @@ class ServiceSteps(Protocol):
     def advance(self, step: PlannedStep, record: Record) -> None:
         """Begins a `queued` step, or looks whether a waiting one can end."""
 
-    def stop(self, record: Record) -> None: ...
+    def stop(self, record: Record) -> None:
+        """Ends the step, unless it must first wait for what it started to stop."""
 
 
 @dataclass
@@ -65,7 +66,6 @@ class Progress:
             elif isinstance(node, PlannedStep) and node.in_service and not record.stage:
                 if self._is_stopped(node.id, scope):
                     self._service.stop(record)
-                    self._end(record, "cancelled")
                 else:
                     self._service.advance(node, record)
         self._done.stages += stages.values()
@@ -85,7 +85,9 @@ class Progress:
             return None
         ended = [need for need in needs if need and need.has_ended]
         if needs:
-            after_failure = any(need.is_failure for need in ended)
+            # A run may be stopped just as its last step succeeds, and has then not succeeded itself.
+            is_cut_short = node.id == FINALLY and self._run.stopping is not None
+            after_failure = is_cut_short or any(need.is_failure for need in ended)
         elif scope and node.run_on == "success" and self._plan.blocks[scope[-1][0]].run_on != "success":
             after_failure = False
 
@@ -163,9 +165,9 @@ class Progress:
         is_stopped = self._is_stopped(block.id, record.scope)
         self._records.load(map(record.inner, record.data["open"]))
         still_open = [number for number in record.data["open"] if not self._advance_item(block, record, number)]
-        again = list(record.data.get("again", ()))
+        again, width = list(record.data.get("again", ())), self._width(block, record)
         while again or record.data["opened"] < total:
-            if is_stopped or len(still_open) >= block.max_parallel or self._has_done_enough():
+            if is_stopped or len(still_open) >= width or self._has_done_enough():
                 break
             if again:
                 number = again.pop(0)
@@ -185,6 +187,14 @@ class Progress:
             self._end(record, "failed", error=f"item {number}{whose}: {error}{more}")
         else:
             self._end(record, "cancelled" if is_cut_short or record.data.get("was_cancelled") else "succeeded")
+
+    def _width(self, block: Block, record: Record) -> int:
+        """How many of its items may be under way. Nested lists share one limit, as each call looks at all of those."""
+        room = limits.PARALLEL_ITEMS
+        for outer, around, _ in reversed(list(self._results.blocks_around(record.scope))):
+            if around.items:
+                room //= min(outer.max_parallel, len(around.items), room)
+        return min(block.max_parallel, room)
 
     def _advance_item(self, block: Block, record: Record, number: int) -> bool:
         scope = record.inner(number)
@@ -231,7 +241,7 @@ class Progress:
         return self._records.add(Record(scope, node.id, state, self._run.attempt, iteration, **values))
 
     def _end(self, record: Record, state: str, **values: Any) -> None:
-        self._records.change(record, state=state, ended_at=self._now, waits_for=None, **values)
+        self._records.change(record, state=state, ended_at=self._now, **values)
 
     def _note(self, record: Record, **data: Any) -> None:
         self._records.change(record, data={**record.data, **data})

@@ -33,8 +33,7 @@ class ReferenceChecker:
             yield from self._in(block.item_when, (*block.place, "when"), Node(id="", parent=block.id))
             yield from self._in(block.for_each, (*block.place, "for_each"), block, is_shown=True)
             yield from self._in_loop(block)
-        last = Node(id="", needs=[node.id for node in plan.body(None)])
-        yield from self._in(plan.outputs, ("outputs",), last, is_shown=True)
+        yield from self._in(plan.outputs, ("outputs",), plan.end, is_shown=True)
 
     def _in(self, value: Any, under: JsonPath, node: Node, *, is_shown: bool = False) -> Iterator[Fault]:
         """`is_shown` if the service would store and show what the value expands to."""
@@ -161,7 +160,7 @@ def is_turned_down(plan: WorkflowPlan, node: Node, params: Mapping[str, Any]) ->
 def _known(value: Any, params: Mapping[str, Any]) -> ExpressionValues | None:
     """What expands the value, if it reads nothing but these parameters."""
     is_known = all(found.path[0] == "params" and found.path[1] in params for found in references(value))
-    return ExpressionValues(params, None, 1, lambda step: None) if is_known else None
+    return ExpressionValues(params) if is_known else None
 
 
 def _among(name: str, known: tuple[str, ...]) -> str:

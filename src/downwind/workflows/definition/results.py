@@ -1,14 +1,16 @@
 """Reads a run's records: how a step or a group came out, and what each expression stands for."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from downwind.errors import UsageError
 from downwind.workflows.definition.plan import FINALLY, Block, Node, WorkflowPlan
 from downwind.workflows.definition.records import ENDED, Record, Records, Scope
 from downwind.workflows.expressions import ExpressionValues, Reference, has_output, output_at, run_values, value_at
+from downwind.workflows.masking import Masker, secret_texts
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,15 @@ class Result:
 
 
 class Results:
-    def __init__(self, plan: WorkflowPlan, records: Records, run: RunFacts):
-        self.plan, self.records, self.run = plan, records, run
+    def __init__(
+        self, plan: WorkflowPlan, records: Records, run: RunFacts, secrets: Callable[[], Iterable[str]] = tuple
+    ):
+        """`secrets` gives the texts that stored records have marked secret. It is called only if they are needed."""
+        self.plan, self.records, self.run, self._secrets = plan, records, run, secrets
+
+    @cached_property
+    def masked(self) -> Masker:
+        return Masker({*self._secrets(), *secrets_in(self.plan, self.records.changed)})
 
     def of(self, name: str, reader: Scope = ()) -> Result:
         """Seen from outside, a loop gives its latest iteration, and a `for_each` all of its items."""
@@ -113,6 +122,12 @@ class Results:
         return scopes
 
 
+def secrets_in(plan: WorkflowPlan, records: Iterable[Record]) -> Iterator[str]:
+    for record in records:
+        if (step := plan.steps.get(record.step)) and step.secret:
+            yield from secret_texts(record.outputs, step.secret)
+
+
 def combined(states: Sequence[str]) -> str:
     """The state of several steps or items together."""
     if not set(states).issubset(ENDED):
@@ -130,18 +145,18 @@ class ScopeValues(ExpressionValues):
     """What expressions stand for in the service, which knows the whole run."""
 
     def __init__(self, results: Results, iteration: int, scope: Scope):
-        super().__init__(results.run.params, results.run.event, iteration, lambda step: None)
+        super().__init__(results.run.params, results.run.event, iteration)
         self._results, self._scope = results, scope
 
     def find(self, reference: Reference) -> Any:
         results, subject = self._results, str(reference)
         match reference.path:
             case ("steps", name, *path):
-                return _read(results.of(name, self._scope), name, tuple(path), subject)
+                return self._read(name, self._scope, tuple(path), subject)
             case ("previous", name, *path):
                 return self._previous(name, tuple(path), subject)
             case ("run", "error"):
-                return results.run_error()
+                return results.masked(results.run_error())
             case ("run", "state"):
                 nodes = [node for node in results.plan.body(None) if node.id != FINALLY]
                 failed = results.run.error or results.first_failure((), nodes)
@@ -168,13 +183,14 @@ class ScopeValues(ExpressionValues):
         assert block.repeat
         if number == 0:
             return block.repeat.initial.get(".".join((name, *path)))
-        return _read(self._results.of(name, record.inner(number - 1)), name, path, subject)
+        return self._read(name, record.inner(number - 1), path, subject)
 
-
-def _read(result: Result, name: str, path: tuple[str, ...], subject: str) -> Any:
-    if path in (("state",), ("error",)) and not has_output(result.outputs, path[0]):
-        return getattr(result, path[0])
-    if result.outputs is None:
-        cause = "was skipped" if result.state == "skipped" else "did not succeed"
-        raise UsageError(f"{subject} has no value, as step `{name}` {cause}")
-    return output_at(result.outputs, path, subject)
+    def _read(self, name: str, reader: Scope, path: tuple[str, ...], subject: str) -> Any:
+        result = self._results.of(name, reader)
+        if path in (("state",), ("error",)) and not has_output(result.outputs, path[0]):
+            # An error may quote a secret, and is often passed on to where it is shown.
+            return result.state if path[0] == "state" else self._results.masked(result.error)
+        if result.outputs is None:
+            cause = "was skipped" if result.state == "skipped" else "did not succeed"
+            raise UsageError(f"{subject} has no value, as step `{name}` {cause}")
+        return output_at(result.outputs, path, subject)

@@ -17,7 +17,6 @@ from downwind.workflows.definition.records import ENDED, Record
 from downwind.workflows.definition.results import Results
 from downwind.workflows.execution import check_size
 from downwind.workflows.faults import RefusedError, one_line
-from downwind.workflows.masking import Masker
 from downwind.workflows.store import records, runs, stages
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.rows import Json, RunRow, StageRow, WorkflowRow, storable
@@ -60,7 +59,7 @@ def cancel(db: Connection, run: RunRow, *, skip_finally: bool = False) -> RunRow
         raise RefusedError(409, f"the run has already {run.state}")
     if run.ended_at:
         return run
-    return look_at(db, runs.change(db, run, stopping="abort" if skip_finally else run.stopping or "cancel"))
+    return look_at(db, runs.change(db, run, stopping=runs.stopping_after_cancel(run, skip_finally)))
 
 
 def retry(db: Connection, run: RunRow, plan: WorkflowPlan, **changes: Any) -> RunRow:
@@ -127,8 +126,12 @@ def advance(db: Connection, run: RunRow, results: Results) -> RunRow:
     run = _save(db, run, results, size=run.size + done.new_records, iteration=done.iteration or run.iteration)
     if done.has_ended:
         return _finish(db, run, results)
+    too_large = f"the run has more than {limits.STEPS_IN_A_RUN:,} steps, with its items and iterations"
     if run.size > limits.STEPS_IN_A_RUN and not run.stopping:
-        return _fail(db, run, f"the run has more than {limits.STEPS_IN_A_RUN:,} steps, with its items and iterations")
+        return _fail(db, run, too_large)
+    # Only `finally` is going on, which is allowed as many again.
+    if run.size > 2 * limits.STEPS_IN_A_RUN and run.stopping != "abort":
+        return look_at(db, runs.change(db, run, stopping="abort", error=run.error or too_large))
     if done.has_more:
         runs.wake(db, run.id)
     return run
@@ -150,16 +153,16 @@ def _fail(db: Connection, run: RunRow, error: str) -> RunRow:
 def _finish(db: Connection, run: RunRow, results: Results) -> RunRow:
     plan = results.plan
     if run.stopping and not run.error:
-        return _end(db, run, plan, state="cancelled")
+        in_finally = results.first_failure((), [plan.blocks[FINALLY]]) if FINALLY in plan.blocks else None
+        return _end(db, run, plan, state="cancelled", error=storable(results.masked(in_finally)))
     not_run = (f"step `{name}` did not run" for name, record in results.records.within(()).items() if record.is_failure)
     error, outputs = results.run_error() or next(not_run, None), None
     if plan.outputs and not error:
         try:
-            check_size(outputs := results.values(None, ()).expand(plan.outputs))
+            check_size(outputs := results.values(plan.end, ()).expand(plan.outputs))
         except UsageError as problem:
             error, outputs = f"in the workflow's `outputs`, {one_line(problem)}", None
-    masked = Masker(records.secrets_of(db, run.id, plan))
-    ending = {"error": storable(masked(error)), "outputs": masked(outputs)}
+    ending = {"error": storable(results.masked(error)), "outputs": results.masked(outputs)}
     return _end(db, run, plan, state="failed" if error else "succeeded", **ending)
 
 

@@ -8,8 +8,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, upd
 
 from downwind.workflows.definition.plan import WorkflowPlan
 from downwind.workflows.definition.records import Record, Records, Scope
-from downwind.workflows.definition.results import Results, RunFacts
-from downwind.workflows.masking import secret_texts
+from downwind.workflows.definition.results import Results, RunFacts, secrets_in
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.rows import RunRow, storable
 
@@ -41,7 +40,7 @@ def results_of(db: Connection, run: RunRow, plan: WorkflowPlan, *, whole: bool =
 
     records = Records.of_all(find(db, run.id, t.records.c.is_current)) if whole else Records(load)
     facts = RunFacts(run.id, run.time, run.params, run.event, run.attempt, run.created_at, run.stopping, run.error)
-    return Results(plan, records, facts)
+    return Results(plan, records, facts, lambda: secrets_of(db, run.id, plan))
 
 
 def save(db: Connection, run: RunRow, records: Records) -> None:
@@ -61,8 +60,7 @@ def secrets_of(db: Connection, run_id: str, plan: WorkflowPlan) -> set[str]:
     """Each text that one of the run's steps has marked secret."""
     if not (steps := [step.id for step in plan.steps.values() if step.secret]):
         return set()
-    found = find(db, run_id, t.records.c.step.in_(steps))
-    return {text for record in found for text in secret_texts(record.outputs, plan.steps[record.step].secret)}
+    return set(secrets_in(plan, find(db, run_id, t.records.c.step.in_(steps))))
 
 
 def _columns(record: Record) -> dict[str, Any]:

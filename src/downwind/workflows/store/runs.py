@@ -121,6 +121,11 @@ def change(db: Connection, run: RunRow, **values: object) -> RunRow:
     return fetch_one(db, RunRow, update(t.runs).where(t.runs.c.id == run.id).values(**values).returning(t.runs))
 
 
+def stopping_after_cancel(run: RunRow, skip_finally: bool) -> str:
+    """A run that is already stopping keeps its reason."""
+    return "abort" if skip_finally else run.stopping or "cancel"
+
+
 def wake(db: Connection, run_id: str, due: datetime | None = None) -> None:
     """Has the reconciler look at the run, now or later. It locks nothing, so one run may do this to any other."""
     if cluster := db.scalar(select(t.runs.c.cluster).where(t.runs.c.id == run_id)):

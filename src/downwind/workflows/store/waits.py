@@ -5,8 +5,9 @@ Here a wait is a record, and costs nothing until something wakes its run.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -31,6 +32,7 @@ from downwind.workflows.store import tables as t
 from downwind.workflows.store.names import named
 from downwind.workflows.store.records import scope_text
 from downwind.workflows.store.rows import EventRow, RunRow, fetch_all
+from downwind.workflows.store.sub_workflows import TOO_DEEP
 from downwind.workflows.store.versions import plan_of
 
 # An event and the wait for it may be stored at the same moment, with neither seeing the other.
@@ -47,28 +49,48 @@ class Waits:
 
     def advance(self, step: PlannedStep, record: Record) -> None:
         try:
-            if record.state == "queued" or (record.state == "retrying" and self._is_past(record.data["retry_at"])):
+            is_due = record.state == "queued" or (record.state == "retrying" and self._is_past(record.data["retry_at"]))
+            if is_due and not (step.type == "workflow" and self._is_paused):
                 self._begin(step, record)
             if record.state != "waiting":
                 return
             if (outputs := self._outputs(record)) is not None:
-                self._change(record, state="succeeded", outputs=outputs, ended_at=self._now, waits_for=None)
-            elif self._is_past(record.data["deadline"]):
-                self.stop(record)
+                self._end(record, "succeeded", outputs=outputs)
+            elif self._is_past(record.data["deadline"]) and self._stop_child(record):
                 raise StepError(f"it took longer than its timeout of {step.timeout} s")
         except DownwindError as error:
-            failure = {"error": one_line(error), "outputs": getattr(error, "outputs", None), "waits_for": None}
+            failure = {"error": one_line(error), "outputs": getattr(error, "outputs", None)}
             if isinstance(error, StepError) and record.tries <= step.retries:
                 data = {**record.data, "retry_at": self._wake_after(step.retry_delay)}
-                self._change(record, state="retrying", data=data, **failure)
+                self._change(record, state="retrying", data=data, waits_for=None, **failure)
             else:
-                self._change(record, state="failed", ended_at=self._now, **failure)
+                self._end(record, "failed", **failure)
 
     def stop(self, record: Record) -> None:
+        if not self._stop_child(record):
+            return
+        # What it waited for may have come first. A retry must not then run a whole workflow a second time.
+        with suppress(DownwindError):
+            if record.state == "waiting" and (outputs := self._outputs(record)) is not None:
+                self._end(record, "succeeded", outputs=outputs)
+                return
+        self._end(record, "cancelled")
+
+    def _stop_child(self, record: Record) -> bool:
+        """Returns whether nothing that the step started is still under way. The end of a child wakes its parent."""
         child = runs.find(self._db, record.data["run"], lock=True) if record.waits_for == "workflow" else None
-        if child and not child.ended_at:
-            runs.change(self._db, child, stopping="abort" if self._run.stopping == "abort" else "cancel")
+        if child is None or child.ended_at:
+            return True
+        if (stopping := runs.stopping_after_cancel(child, self._run.stopping == "abort")) != child.stopping:
+            runs.change(self._db, child, stopping=stopping)
             runs.wake(self._db, child.id)
+        return False
+
+    @cached_property
+    def _is_paused(self) -> bool:
+        """As for steps in Airflow, a pause does not hold the `finally` of a run that is stopping."""
+        state = self._db.scalar(select(t.workflows.c.state).where(t.workflows.c.id == self._run.workflow))
+        return state == "paused" and not self._run.stopping
 
     def _begin(self, step: PlannedStep, record: Record) -> None:
         self._change(record, tries=record.tries + 1, started_at=record.started_at or self._now)
@@ -100,7 +122,7 @@ class Waits:
                     if matches(event.payload, record.data["match"]) and not (deadline and event.created_at > deadline):
                         return {"event": name, "payload": event.payload, "time": event.created_at.isoformat()}
             case ["workflow"]:
-                return self._outputs_of_child(record.data["run"])
+                return self._outputs_of_child(record.data["run"], deadline)
         return None
 
     def _first_moment(self, step: PlannedStep, record: Record, event: str) -> datetime:
@@ -126,7 +148,7 @@ class Waits:
         while ancestor.parent and (found := runs.find(db, ancestor.parent)):
             ancestor, depth = found, depth + 1
         if depth > limits.WORKFLOW_DEPTH:
-            raise UsageError(f"workflows may run one another at most {limits.WORKFLOW_DEPTH} deep")
+            raise UsageError(TOO_DEEP)
         workflow = named(db, run.client, options.workflow)
         plan = plan_of(db, workflow.id, workflow.version)
         check_grants(plan, run.client, clients.grants_of(clients.get(db, run.client)))
@@ -136,14 +158,14 @@ class Waits:
         new = runs.NewRun("workflow", key, options.params, plan.event_at(time), time, run.chain, run.id)
         return runs.create(db, workflow, plan, new).id
 
-    def _outputs_of_child(self, run_id: str) -> Outputs | None:
+    def _outputs_of_child(self, run_id: str, deadline: datetime | None) -> Outputs | None:
         if (child := runs.find(self._db, run_id)) is None:
             raise UsageError(f"its run, {run_id}, has been purged")
-        if not child.ended_at:
+        if not child.ended_at or (deadline and child.ended_at > deadline):
             return None
         if child.state == "succeeded":
             return {"run_id": child.id, **(child.outputs or {})}
-        cause = f"failed: {child.error}" if child.error else "was cancelled"
+        cause = f"failed: {child.error}" if child.state == "failed" else "was cancelled"
         raise StepError(f"workflow `{child.name}` {cause}", outputs={"run_id": child.id})
 
     def _wake_after(self, seconds: float) -> str:
@@ -152,6 +174,9 @@ class Waits:
 
     def _is_past(self, moment: str | None) -> bool:
         return moment is not None and datetime.fromisoformat(moment) <= self._now
+
+    def _end(self, record: Record, state: str, **values: Any) -> None:
+        self._change(record, state=state, ended_at=self._now, waits_for=None, **values)
 
     def _change(self, record: Record, **values: Any) -> None:
         self._results.records.change(record, **values)

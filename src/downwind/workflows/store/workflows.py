@@ -113,8 +113,12 @@ def set_state(db: Connection, row: WorkflowRow, state: str) -> WorkflowRow:
     row = _change(db, row, state=state, updated_at=t.now())
     db.execute(update(t.triggers).where(t.triggers.c.workflow == row.id).values(since=t.now()))
     _use_templates(db, row, plan_of(db, row.id, row.version))
-    if state == "deleted":
-        unfinished = select(t.runs).where(t.runs.c.workflow == row.id, t.runs.c.state.in_(t.UNFINISHED))
+    unfinished = select(t.runs).where(t.runs.c.workflow == row.id, t.runs.c.state.in_(t.UNFINISHED))
+    if state == "active":
+        # For the `workflow` steps that the pause has held.
+        for run in fetch_all(db, RunRow, unfinished.where(~t.runs.c.is_held)):
+            runs.wake(db, run.id)
+    elif state == "deleted":
         for run in fetch_all(db, RunRow, unfinished.order_by(t.runs.c.seq).with_for_update()):
             lifecycle.cancel(db, run)
     return row

@@ -95,7 +95,7 @@ def show_run(request: Request, service: ServiceDep, client: ClientDep, run_id: I
 
 @router.post("/runs/{run_id}/cancel")
 def cancel_run(service: ServiceDep, client: ClientDep, run_id: Id, form: WritersForm) -> Response:
-    actions.cancel_run(service, client, run_id)
+    actions.cancel_run(service, client, run_id, skip_finally="skip_finally" in form)
     return see("runs", run_id)
 
 
@@ -112,18 +112,13 @@ def decide(
 ) -> Response:
     if form.get("decision") not in ("approve", "reject"):
         raise RefusedError(422, "the form holds no decision", "press Approve or Reject")
-    item = form.get("item") or None
-    _, step = _step(service, client, run_id, step_id, item)
     # A page may stay open through a retry, or into a loop's next iteration, which asks about other work.
-    if form.get("asked") != f"{step.attempt}.{step.iteration}":
-        raise RefusedError(409, "the step has asked again since the page was shown", "open the run, and read it again")
+    which = {"item": form.get("item") or None, "asked": form.get("asked", "")}
     record = validated(
         views.Decision, {name: form[name].strip() for name in ("by", "comment") if form.get(name, "").strip()}
     )
     approved = form["decision"] == "approve"
-    actions.decide(
-        service, client, run_id, step_id, approved=approved, token=visitor.token_id, item=item, **dict(record)
-    )
+    actions.decide(service, client, run_id, step_id, approved=approved, token=visitor.token_id, **which, **dict(record))
     return see("runs", run_id)
 
 
