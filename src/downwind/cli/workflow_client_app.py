@@ -90,13 +90,14 @@ def backfill(
     end: Annotated[str, Option("--to", metavar="TIME", help="The last tick, or a date.")],
     params: Params = None,
     concurrency: Annotated[int | None, Option(min=1, help="How many of the runs go at once.")] = None,
+    key: Key = None,
     follow: Follow = False,
     url: Url = URL,
     as_json: Json = False,
 ) -> None:
     """Start a run for each of a cron workflow's ticks in a range."""
     with _commands(url, as_json) as commands:
-        raise typer.Exit(commands.backfill(workflow, start, end, params or [], concurrency, follow))
+        raise typer.Exit(commands.backfill(workflow, start, end, params or [], concurrency, key, follow))
 
 
 @app.command()
@@ -176,10 +177,15 @@ def retry(
 
 
 @app.command()
-def cancel(run: Run, url: Url = URL, as_json: Json = False) -> None:
+def cancel(
+    run: Run,
+    skip_finally: Annotated[bool, Option("--skip-finally", help="Stop its `finally` steps too.")] = False,
+    url: Url = URL,
+    as_json: Json = False,
+) -> None:
     """Stop a run. Its `finally` steps still run."""
     with _commands(url, as_json) as commands:
-        commands.cancel(run)
+        commands.cancel(run, skip_finally)
 
 
 @app.command("resume", help="Let a paused workflow start runs again.")

@@ -10,20 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from downwind.cli import workflow_client_output as output
-from downwind.cli.output import print_json, print_problems
-from downwind.cli.workflow_client import Json, RefusedRequestError, ServiceClient, given
-from downwind.cli.workflow_files import read_json_file
-from downwind.errors import InvalidProjectError, Problem, UsageError, count, listed, suggest
+from downwind.cli.output import print_json
+from downwind.cli.workflow_apply import checked_files
+from downwind.cli.workflow_client import Json, ServiceClient, given
+from downwind.errors import UsageError, count, listed, suggest
 
 _UNFINISHED = ("queued", "running")
 _ENDED_STEP = ("succeeded", "failed", "skipped", "cancelled")
 _POLL_SECONDS = 1
-
-
-class InvalidWorkflowsError(InvalidProjectError):
-    def __init__(self, problems: Sequence[Problem]):
-        super().__init__(problems)
-        self.problem = Problem(f"found {count(len(problems), 'error')}")
 
 
 @dataclass(frozen=True)
@@ -33,7 +27,7 @@ class Commands:
 
     def apply(self, paths: Sequence[Path], dry_run: bool, follow: bool) -> int:
         applied = []
-        for path, document, before in self._checked(paths):
+        for path, document, before in checked_files(self.client, paths):
             saved = self._foreseen(document, before) if dry_run else self.client.call("PUT", "workflows", body=document)
             applied.append({"file": str(path), **saved})
             output.say(output.applied_line(applied[-1], dry_run), self.as_json)
@@ -49,33 +43,6 @@ class Commands:
         # As text, since Python takes `true` for 1.
         is_same = json.dumps(stored, sort_keys=True) == json.dumps(document, sort_keys=True)
         return {**before, "change": "unchanged" if is_same else "updated", "run_id": None}
-
-    def _checked(self, paths: Sequence[Path]) -> list[tuple[Path, Json, Json | None]]:
-        """Each file's workflow, and the one that has its name now."""
-        found: dict[str, tuple[Path, Json, Json | None]] = {}
-        errors: list[Problem] = []
-        for path in dict.fromkeys(paths):
-            try:
-                file = read_json_file(path)
-            except UsageError as error:
-                errors.append(error.problem)
-                continue
-            try:
-                # Without a body, the service would take null for an empty object.
-                answer = self.client.call("POST", "workflows", "validate", body=file.data or {})
-            except RefusedRequestError as error:
-                if not error.faults and error.status != 413:
-                    raise
-                whole = {"path": "$", "message": error.problem.message, "fix": error.problem.fix}
-                errors += [file.problem(**fault) for fault in error.faults or [whole]]
-                continue
-            print_problems(output.as_warning(file.problem(**warning)) for warning in answer["warnings"])
-            if (name := file.data["name"]) in found:
-                errors.append(file.problem("$.name", f"{found[name][0]} has this name too", "rename one of them"))
-            found[name] = (path, file.data, self.client.named(name))
-        if errors:
-            raise InvalidWorkflowsError(errors)
-        return list(found.values())
 
     def list_workflows(self) -> None:
         found = sorted(self.client.pages("workflows"), key=lambda workflow: workflow["name"])
@@ -95,13 +62,19 @@ class Commands:
         return self._report(run, "Started", follow)
 
     def backfill(
-        self, name: str, start: str, end: str, params: Sequence[str], concurrency: int | None, follow: bool
+        self,
+        name: str,
+        start: str,
+        end: str,
+        params: Sequence[str],
+        concurrency: int | None,
+        key: str | None,
+        follow: bool,
     ) -> int:
         workflow = self.client.workflow(name)
         body = given({"start": start, "end": end, "params": _params(params, workflow), "concurrency": concurrency})
-        runs = self.client.call("POST", "workflows", workflow["id"], "backfill", body=body, key=secrets.token_hex())[
-            "runs"
-        ]
+        key = key or secrets.token_hex()
+        runs = self.client.call("POST", "workflows", workflow["id"], "backfill", body=body, key=key)["runs"]
         output.say(f"Started {count(len(runs), 'run')} of {workflow['name']}.", self.as_json)
         if follow:
             runs = [self._followed(run["id"]) for run in runs]
@@ -119,8 +92,9 @@ class Commands:
         run = self.client.call("POST", "runs", self.client.run(name)["id"], "retry", body=given({"version": version}))
         return self._report(run, "Retrying", follow)
 
-    def cancel(self, name: str) -> None:
-        self._report(self.client.call("POST", "runs", self.client.run(name)["id"], "cancel"), "Cancelling", False)
+    def cancel(self, name: str, skip_finally: bool) -> None:
+        run_id, query = self.client.run(name)["id"], {"skip_finally": skip_finally}
+        self._report(self.client.call("POST", "runs", run_id, "cancel", query=query), "Cancelling", False)
 
     def decide(self, run_id: str, step: str | None, item: str | None, verb: str, record: Json) -> None:
         # Not by a workflow's name: its latest run may be another than the one that was looked at.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from downwind.cli import workflow_client
+from downwind.cli import workflow_client, workflow_client_commands
 from support.servers import eventually, free_port
 from support.web_mocks import Proxy
 from support.workflows import flow, invoke, step
@@ -23,7 +23,7 @@ steps:
 
 @pytest.fixture(scope="module")
 def token(world):
-    return world.admin("clients", "add", "command", "--step", "command", "--step", "approval")["token"]
+    return world.admin("clients", "add", "command", "--step", "command", "--step", "approval", "--step", "w*")["token"]
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +31,7 @@ def _as_the_client(world, token, monkeypatch, tmp_path):
     monkeypatch.setenv("DOWNWIND_SERVICE_URL", world.service.url)
     monkeypatch.setenv("DOWNWIND_SERVICE_TOKEN", token)
     monkeypatch.setattr(workflow_client, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(workflow_client_commands, "_POLL_SECONDS", 0.3)
     monkeypatch.chdir(tmp_path)
 
 
@@ -81,6 +82,7 @@ def test_a_file_is_applied_run_followed_and_retried_with_its_correction():
 
 def test_steps_are_approved_and_rejected_and_a_run_is_cancelled():
     asks = flow(step("ask", "approval", {"message": "Send ${item}?"}, for_each=["a", "b", "c"]), name="asks")
+    asks["finally"] = [step("sure", "approval", {})]
     [applied] = document("apply", write("asks.json", asks))["workflows"]
     run_id = applied["run_id"]
     eventually(lambda: document("show", run_id)["steps"][0]["counts"] == {"waiting": 3})
@@ -90,10 +92,46 @@ def test_steps_are_approved_and_rejected_and_a_run_is_cancelled():
     assert "3 steps of this run wait" in command("approve", run_id, code=2).stderr
     command("approve", run_id, "ask", "--item", 0, "--by", "Ada")
     command("reject", run_id, "--item", 1, "--comment", "no")
-    command("cancel", run_id)
+    command("cancel", run_id, "--skip-finally")
 
     first, second, third = document("follow", run_id, code=1)["steps"][0]["items"]
     assert (first["outputs"]["by"], second["outputs"]["comment"], third["state"]) == ("Ada", "no", "cancelled")
+
+
+def test_a_range_is_backfilled_once_for_its_key_and_followed():
+    # Steps that end at once in the service, so that no DAG is needed.
+    day = step("day", options={"seconds": "${params.nap}"}, when={"value": "${params.n}", "equals": 2})
+    yearly = {"type": "cron", "cron": "0 0 1 1 *", "timezone": "Asia/Tokyo"}
+    command("apply", write("yearly.json", flow(day, name="yearly", params={"n": 1, "nap": 0}, trigger=yearly)))
+    backfill = ["backfill", "yearly", "--from", "2020-01-01", "--to", "2021-01-01", "--param", "n=2", "--key", "ci"]
+
+    runs = document(*backfill, "--follow")["runs"]
+
+    assert [(run["time"], run["steps"][0]["state"]) for run in runs] == [
+        (f"{year}-01-01T00:00:00+09:00", "succeeded") for year in (2020, 2021)
+    ]
+    assert "Started 2 runs of yearly" in command(*backfill).stdout
+    assert (
+        len(document("runs", "yearly", "--state", "succeeded")["runs"]) == len(document("runs", "yearly")["runs"]) == 2
+    )
+    assert "no tick" in command("backfill", "yearly", "--from", "2020-02-01", "--to", "2020-03-01", code=2).stderr
+    command("delete", "yearly")
+
+
+def test_files_that_run_one_another_are_checked_together_and_stored_in_order():
+    def file(name, *called, **given):
+        steps = (step(own, "workflow", {"workflow": own, "params": given}) for own in called)
+        workflow = flow(step("a", "approval", {}), *steps, name=name, params={"size": 1}, trigger={"type": "manual"})
+        return write(f"{name}.json", workflow)
+
+    def refusal(*files):
+        return document("apply", *files, code=2)["problems"][0]["message"]
+
+    assert "unknown parameter `sise`" in refusal(file("top", "mid", sise=2), file("mid"))
+    assert "would run itself" in refusal(file("top", "mid"), file("mid", "top"))
+    assert "there is no workflow `low`" in refusal(file("top", "mid"), file("mid", "low"))
+    applied = document("apply", file("top", "mid", size=2), file("mid", "low"), file("low"))["workflows"]
+    assert [(own["name"], own["change"]) for own in applied] == [(name, "created") for name in ("low", "mid", "top")]
 
 
 def test_nothing_is_stored_unless_every_file_is_valid():
