@@ -167,3 +167,35 @@ def test_a_secret_that_is_repeated_stays_out_of_questions_items_and_passed_on_er
     assert shown(run, "ask")["items"][0]["waiting"]["message"] == "Use ***?"
     assert all("is `***`" in text for text in child_of(team, run)["params"]["why"])
     assert token not in json.dumps(run)
+
+
+@pytest.mark.parametrize(
+    ("correction", "refused"),
+    [
+        ({"params": {"regions": ["eu", "us"]}}, "the `for_each` of `each`"),
+        ({"params": {"least": 0}}, "the `when` of `pick`"),
+        ({"params": {"mode": "full"}}, "the `when` of `inner`"),
+        ({"run_on": "always"}, "the `run_on` of `handler`"),
+        ({"params": {"mode": "other", "least": 0.5}}, None),
+    ],
+)
+def test_a_retry_never_ignores_what_a_corrected_version_decides_otherwise(team, correction, refused):
+    def version(params=(), run_on="failure"):
+        inner = job("inner", when={"value": "${params.mode}", "equals": "full"})
+        return flow(
+            group("each", inner, job("send", fails=True), for_each="${params.regions}"),
+            job("pick", for_each=[0, 1], when={"value": "${item}", "at_least": "${params.least}"}),
+            job("handler", needs=["pick"], run_on=run_on),
+            params={"regions": ["eu", "uss"], "least": 1, "mode": "quick", **dict(params)},
+        )
+
+    run, team.airflow.mended = team.start(version()), True
+    team.ok("PUT", f"/workflows/{run['workflow_id']}", version(**correction))
+
+    answer = team("POST", f"/runs/{run['id']}/retry", {"version": 2})
+    team.airflow.settle()
+
+    if refused:
+        assert (answer.status_code, refused in answer.json()["detail"], team.read(run)) == (422, True, run)
+    else:
+        assert (team.read(run)["state"], team.airflow.names()[3:]) == ("succeeded", ["send", "send"])

@@ -209,8 +209,7 @@ def _other_version(db: Connection, workflow_id: str, version: int, own: Workflow
     except RefusedError as error:
         raise refusal([fault(("version",), error.problem.message, "see GET /v1/workflows/{id}")]) from None
     if not has_same_tree(own, plan):
-        message = f"version {version} has other steps, needs or loops than the run's, so its results cannot be kept"
-        raise refusal([fault(("version",), message, "start a new run with POST /v1/workflows/{id}/runs")])
+        raise lifecycle.other_version_refusal(version, "has other steps, needs or loops")
     return plan
 
 

@@ -3,6 +3,7 @@
 A run may lock the runs that its `workflow` steps started. Any other it only wakes, so no two wait for each other.
 """
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -16,7 +17,7 @@ from downwind.workflows.definition.progress import Progress
 from downwind.workflows.definition.records import ENDED, Record
 from downwind.workflows.definition.results import Results
 from downwind.workflows.execution import check_size
-from downwind.workflows.faults import RefusedError, one_line
+from downwind.workflows.faults import RefusedError, fault, one_line, refusal
 from downwind.workflows.store import records, runs, stages
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.rows import Json, RunRow, StageRow, WorkflowRow, storable
@@ -65,12 +66,23 @@ def cancel(db: Connection, run: RunRow, *, skip_finally: bool = False) -> RunRow
 def retry(db: Connection, run: RunRow, plan: WorkflowPlan, **changes: Any) -> RunRow:
     if run.state not in ("failed", "cancelled"):
         raise RefusedError(409, f"the run's state is {run.state}", "only a failed or cancelled run can be retried")
-    cleared = dict.fromkeys(("error", "ended_at", "stopping", "deadline"))
+    earlier, cleared = run, dict.fromkeys(("error", "ended_at", "stopping", "deadline"))
     run = runs.change(db, run, state="queued", attempt=run.attempt + 1, is_held=True, size=0, **cleared, **changes)
     results = records.results_of(db, run, plan, whole=True)
     retrying.reopen(results)
+    if run.version != earlier.version:
+        facts = replace(results.run, params=earlier.params)
+        before = Results(plan_of(db, run.workflow, earlier.version), results.records, facts)
+        if changed := retrying.changed_decision(before, results):
+            name, field = changed
+            raise other_version_refusal(run.version, f"gives the `{field}` of `{name}` another value")
     records.save(db, run, results.records)
     return run if run.concurrency else begin(db, run, plan)
+
+
+def other_version_refusal(version: int, difference: str) -> RefusedError:
+    message = f"version {version} {difference}, so the run's results cannot be kept"
+    return refusal([fault(("version",), message, "start a new run with POST /v1/workflows/{id}/runs")])
 
 
 def decide(db: Connection, run: RunRow, plan: WorkflowPlan, waiting: Record, decision: Json) -> None:
