@@ -86,6 +86,24 @@ def test_one_clients_burst_does_not_hold_up_another(cluster, new_caller):
     assert cluster.dispatch(8)[0] == "new"
 
 
+def test_one_clients_notifications_cannot_take_every_worker(cluster, new_caller):
+    def sent():
+        cluster.set(tables.dag_templates, "live")
+        cluster.airflow.requests.clear()
+        dispatch(cluster.database, cluster.client, 16)
+        return sum(request.path.endswith(".notify/dagRuns") for request in cluster.airflow.requests)
+
+    at_once = flow(step("a", options={"seconds": "${params.n}"}), params={"n": 0}, notify={"connection": "ml_hook"})
+    greedy, modest = new_caller({cluster.name: 1}), new_caller({cluster.name: 1})
+    for _ in range(3):
+        greedy.create(at_once)
+    assert [sent(), sent()] == [2, 0]
+    modest.create(at_once)
+    assert sent() == 1
+    cluster.set(tables.stages, "ended")
+    assert sent() == 1
+
+
 def test_a_long_list_does_not_hold_up_its_clients_later_runs(team):
     team.create(flow(job("item", for_each=[0] * 6, max_parallel=2)))
     team.create(flow(job("later")))

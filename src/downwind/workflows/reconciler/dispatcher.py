@@ -1,10 +1,11 @@
 """Moves stages from the backlog into Airflow, no faster than it can take them."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Connection, Select, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, Select, exists, func, select, update
 
 from downwind.deploy.client import AirflowError
 from downwind.errors import UsageError
@@ -19,6 +20,10 @@ from downwind.workflows.store.rows import StageRow, fetch_all
 
 # Limits one round, so that runs are still watched while a large cluster fills.
 _BATCH = 50
+# Notifications run outside the clients' pools, so one client's may take only this part of the capacity.
+_NOTICES_SHARE = 1 / 8
+# It lets the backlog's index find them.
+_NOTICE_RANK = -dag_templates.NOTIFY_STEP.priority
 
 
 def dispatch(
@@ -47,8 +52,8 @@ def _backlog(cluster: str, state: str) -> Select[Any]:
     return ready.order_by(t.stages.c.rank, t.stages.c.turn, t.stages.c.seq)
 
 
-def _busy(db: Connection, cluster: str) -> Counter[str]:
-    working = (t.stages.c.cluster == cluster, t.stages.c.state.in_(t.WORKING))
+def _busy(db: Connection, cluster: str, *conditions: ColumnElement[bool]) -> Counter[str]:
+    working = (t.stages.c.cluster == cluster, t.stages.c.state.in_(t.WORKING), *conditions)
     counts = select(t.stages.c.client, func.count()).where(*working).group_by(t.stages.c.client)
     return Counter(dict(db.execute(counts).all()))
 
@@ -62,18 +67,19 @@ def _choose(db: Connection, cluster: str, capacity: int) -> list[str]:
         return []
     busy = _busy(db, cluster)
     free = min(capacity - busy.total(), _BATCH)
+    is_notice = t.stages.c.notice.is_not(None)
     is_stopping = exists().where(t.runs.c.id == t.stages.c.run, t.runs.c.stopping.is_not(None))
-    unpaused = (t.workflows.c.state != "paused") | t.stages.c.notice.is_not(None) | is_stopping
-    queue = (
-        _backlog(cluster, "pending")
-        .add_columns(t.stages.c.id)
-        .join(t.workflows, t.workflows.c.id == t.stages.c.workflow)
-    )
-    queues = {
-        name: list(db.scalars(queue.where(unpaused, t.stages.c.client == name).limit(max(free, 1))))
-        for name in names
-        if free > 0 or not busy[name]
-    }
+    pending = _backlog(cluster, "pending").add_columns(t.stages.c.id)
+    steps = pending.join(t.workflows, t.workflows.c.id == t.stages.c.workflow)
+    steps = steps.where(~is_notice, (t.workflows.c.state != "paused") | is_stopping)
+    notifying = _busy(db, cluster, is_notice)
+
+    def queue(client: str) -> list[str]:
+        own, room = t.stages.c.client == client, math.ceil(capacity * _NOTICES_SHARE) - notifying[client]
+        notices = pending.where(own, t.stages.c.rank == _NOTICE_RANK, is_notice).limit(max(room, 0))
+        return [*db.scalars(notices), *db.scalars(steps.where(own).limit(max(free, 1)))]
+
+    queues = {name: queue(name) for name in names if free > 0 or not busy[name]}
     chosen: list[str] = []
     while ready := [name for name in queues if queues[name]]:
         name = min(ready, key=busy.__getitem__)

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select
@@ -10,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, select
 from downwind.deploy.client import AirflowError, Json
 from downwind.workflows.definition.records import ENDED
 from downwind.workflows.reconciler.cluster import ClusterClient, ignoring, run_path
-from downwind.workflows.reconciler.rounds import for_a_while, try_each
+from downwind.workflows.reconciler.rounds import for_a_while, in_turns, try_each
 from downwind.workflows.store import events, lifecycle, runs
 from downwind.workflows.store import tables as t
 from downwind.workflows.store.database import Database
@@ -47,7 +48,8 @@ class RunWatcher:
         try_each((state for state in _SHARE if time.monotonic() >= self._due[state]), self._watch_page)
 
     def cancel(self) -> None:
-        try_each(self._stages(t.stages.c.state.in_(t.OPEN[1:]), t.stages.c.cancelling), self._stop)
+        stages = self._stages(t.stages.c.state.in_(t.OPEN[1:]), t.stages.c.cancelling)
+        try_each(for_a_while(in_turns(stages, attrgetter("client")), self._is_wanted), self._stop)
 
     def _watch_page(self, state: str) -> None:
         stages = self._stages(t.stages.c.state == state, t.stages.c.seq > self._reached[state], ~t.stages.c.cancelling)
