@@ -1,12 +1,15 @@
 """Which column a name means, held against DuckDB's own binder."""
 
 import re
+from contextlib import suppress
 
 import duckdb
+import psycopg
 import pytest
 
 from downwind.sql.lineage import Relation, resolve
 from downwind.sql.query import Query
+from support.databases import Database
 
 TABLES = {
     "orders": "id int, customer_id int, amount decimal(9, 2), placed_at date, tags text[], extra struct(gift bool)",
@@ -154,3 +157,35 @@ def test_a_union_of_many_is_no_deeper_than_one_of_two():
     query = Query(" union all ".join(["select id from a.t"] * 1500), "postgres")
     found, _ = resolve(query, lambda node: Relation.stored("t", ["id"], 0, complete=True))
     assert [column.sources for column in found.columns] == [{("t", "id")}]
+
+
+def test_on_postgresql_a_function_of_a_row_can_be_written_as_its_column(postgres_server):
+    table, server = Relation.stored("t", ["id"], 0, complete=True), Database(postgres_server)
+    server.run("create schema a; create table a.t (id int)")
+    names = server.run("select distinct proname from pg_proc where pronargs - pronargdefaults <= 1 and pronargs > 0")
+    theirs, ours = set(), set()
+    with server.connect() as link:
+        for (name,) in names:
+            query = f'select p."{name}" from a.t as p'
+            with suppress(psycopg.Error):
+                link.execute(query)
+                theirs.add(name)
+            if not resolve(Query(query, "postgres"), lambda node: table)[1]:
+                ours.add(name)
+    # Later versions of PostgreSQL have the first three, and the others are columns of its own.
+    assert {"count", "to_jsonb"} <= theirs <= ours <= theirs | {"any_value", "min", "max", "oid", "current_database"}
+
+
+def test_a_function_that_is_written_as_a_column_reads_the_whole_row_and_may_aggregate():
+    def relation(items, dialect="postgres"):
+        table = Relation.stored("t", ["id", "d"], 0, complete=True)
+        return resolve(Query(f"select {items} from a.t as p", dialect), lambda node: table)
+
+    counted, faults = relation("1 as one, p.count")
+    assert (faults, counted.by_name["count"][0].sources) == ([], {("t", "id"), ("t", "d")})
+    assert counted.rows != relation("1 as one")[0].rows
+    assert [fault.name for fault in relation("p.cuont, q.count")[1] + relation("p.count", "duckdb")[1]] == [
+        "cuont",
+        "q.count",
+        "count",
+    ]

@@ -20,6 +20,12 @@ _DATE_PART = re.compile(
     r"|nfk?[cd]|round_half_\w+"
 )
 _PLAIN_TYPES = ("text", "varchar", "date", "timestamp", "timestamptz", "double", "decimal", "boolean", "json")
+# On PostgreSQL, `t.count` means `count(t)` unless the table has such a column. These are its functions that take a row.
+_OF_A_ROW = re.compile(
+    r"count|any_value|min|max|(array|jsonb?)_agg(_strict)?|(row_)?to_json|to_jsonb|jsonb?_build_(array|object)|concat"
+    r"|num_(non)?nulls|quote_(literal|nullable)|pg_(typeof|collation_for|column_\w+)|hash_record|record_(out|send)"
+    r"|any(element|nonarray|compatible|compatiblenonarray)?_out"
+)
 _LABELS = (exp.PropertyEQ, exp.Kwarg)
 
 
@@ -33,6 +39,8 @@ class ExpressionReader:
     build: int | None = None
     """Goes into the signature of whatever may differ from one build to the next."""
     faults: list[Fault] = field(default_factory=list)
+    row_calls: set[int] = field(default_factory=set)
+    """The ids of the nodes that look like columns, and call a function on a whole row."""
 
     def read(
         self, root: exp.Expr, scope: Scope, *, strict: bool = True, windows: Mapping[str, exp.Expr] | None = None
@@ -70,10 +78,15 @@ class ExpressionReader:
         )
         return replace(found, type=root.args["to"].sql("duckdb") if is_cast else None)
 
+    def varies(self, node: exp.Expr) -> bool:
+        """Whether `build` belongs in its signature."""
+        return self.build is not None and bool(volatile_part(node, self.text, self.dialect))
+
     def _column(self, node: exp.Expr, scope: Scope, strict: bool) -> Column | None:
         """What a node reads, if it is a reference and not an operation."""
         if isinstance(node, exp.Column):
-            return self._reference(node, scope, strict)
+            column = self._reference(node, scope, strict)
+            return combined(column.name, [column], self.build) if column and self.varies(node) else column
         if isinstance(node, exp.Query | exp.Table):
             relation = self.relation_of(node, scope)
             return combined(None, [], relation.rows) if isinstance(node.parent, exp.Exists) else relation.whole
@@ -90,6 +103,11 @@ class ExpressionReader:
         if (isinstance(node.parent, _LABELS) and node.arg_key == "this") or _is_local(node, parts[0]):
             return combined(None, [], *parts)
         column, fault = scope.look_up(parts, line_of(node))
+        if fault and len(parts) > 1 and self.dialect == "postgres" and _OF_A_ROW.fullmatch(parts[-1].lower()):
+            depth, items = scope.named(parts[-2])
+            if items:
+                self.row_calls.add(id(node))
+                return combined(None, [item.column(item.relation.whole) for item in items], depth, parts[-1].lower())
         if len(parts) == 1 and self._may_be_date_part(node) and not scope.known(parts[0]):
             return combined(None, [], column.signature)
         if fault and strict:
@@ -118,11 +136,10 @@ class ExpressionReader:
         return column if is_value else combined(None, [], column.signature)
 
     def _beyond_the_tree(self, node: exp.Expr) -> list[object]:
-        if not isinstance(node, exp.Func | exp.Literal | exp.TableSample):
+        if not isinstance(node, exp.Func | exp.Literal | exp.TableSample | exp.Parameter):
             return []
-        is_volatile = self.build is not None and volatile_part(node, self.text, self.dialect)
         # The parser gives one node to several functions, which need not agree on every value.
-        return [typed_name(node, self.text), self.build if is_volatile else None]
+        return [typed_name(node, self.text), self.build if self.varies(node) else None]
 
 
 def _is_local(node: exp.Expr, name: str) -> bool:

@@ -143,6 +143,7 @@ class _Resolver:
             may_multiply = is_unknown and not (group and dialect in ("bigquery", "snowflake"))
             if (
                 may_multiply
+                or any(id(column) in self.reader.row_calls for column in item.find_all(exp.Column))
                 or any(returns_rows(call, text, dialect) for call in calls)
                 or (is_key and group and group.args.get("all"))
             ):

@@ -125,8 +125,8 @@ class FromClause:
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier | exp.Dot):
             relation = self._named(node)
             extras = [own for key, own in node.args.items() if own and key not in _READ_HERE]
-            if extras:
-                # A sample, or a version: which rows those are is anyone's guess.
+            if extras or self._reader.varies(node):
+                # A sample, a version or a file: which rows those are is anyone's guess.
                 relation = replace(relation, rows=hash((relation.whole.signature, str(extras), self._reader.build)))
             return relation.renamed(node.alias_column_names)
         return self._function(node)
