@@ -77,3 +77,14 @@ def test_a_build_is_stopped_at_its_limit_and_not_tried_again(warehouse):
     failure = warehouse.failure()
     assert ("`max_warehouse_time` of 0:00:01" in failure.problem.message, failure.temporary) == (True, False)
     assert warehouse.loads("own.t", "outcome, warehouse_seconds >= 1") == [("failed", True)]
+
+
+def test_any_value_and_extremes_take_booleans_and_pass_over_nulls(warehouse):
+    rows = (
+        "select 1 as g, cast(null as boolean) as b, 5 as n union all select 1, true, null union all select 2, false, 7"
+    )
+    warehouse.model("own.flags", rows)
+    items = "any_value(b) as b, any_value(n) as n, any_value(n > 6) as large, min(f.b) as every, max(g = 1) as first"
+    warehouse.model("own.t", f"with f as (select * from own.flags) select g, {items} from f group by g")
+    warehouse.build()
+    assert warehouse.table("own.t") == [(1, True, 5, False, True, True), (2, False, 7, True, False, False)]

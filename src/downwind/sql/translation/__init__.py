@@ -42,8 +42,7 @@ def translate(text: str, source: str, target: str, column_types: ColumnTypes) ->
         from downwind.sql.translation.redshift_to_duckdb import RULES as rules  # noqa: N811
     elif (source, target) == ("duckdb", "postgres"):
         from downwind.sql.translation.duckdb_to_postgres import RULES as rules  # noqa: N811
-
-    if (source, target) == ("snowflake", "duckdb"):
+    elif (source, target) == ("snowflake", "duckdb"):
         from downwind.sql.translation.snowflake_to_duckdb import correct
 
         correct(tree, column_types)
@@ -53,7 +52,7 @@ def translate(text: str, source: str, target: str, column_types: ColumnTypes) ->
     elif target == "snowflake":
         generic.upper_names(tree)
     if rules is None or rules.shared is not None:
-        generic.prepare(tree, source, target)
+        generic.prepare(tree, source, target, column_types)
     try:
         if rules:
             Queries(rules, column_types).translate(tree)

@@ -6,8 +6,9 @@ from sqlglot import exp
 
 from downwind.errors import DownwindError
 from downwind.sql.case import other_case
-from downwind.sql.translation import TITLES
+from downwind.sql.translation import TITLES, ColumnTypes
 from downwind.sql.translation.parsing import line_of
+from downwind.sql.types import parsed
 
 # What NUMERIC means with no digits given. PostgreSQL's has no bounds, so this is the nearest.
 _BARE_DECIMALS = {"bigquery": (38, 9), "postgres": (38, 9), "redshift": (18, 0), "duckdb": (18, 3)}
@@ -30,7 +31,7 @@ _RESERVED_ON_SNOWFLAKE = (
 )
 
 
-def prepare(tree: exp.Expr, source: str, target: str) -> None:
+def prepare(tree: exp.Expr, source: str, target: str, column_types: ColumnTypes) -> None:
     title = TITLES.get(target, target)
     _refuse_remote_reads(tree, title)
     if source in ("postgres", "redshift") and target not in ("postgres", "redshift"):
@@ -41,8 +42,10 @@ def prepare(tree: exp.Expr, source: str, target: str) -> None:
         _spell_out_groups(tree)
     if target == "snowflake":
         _for_snowflake(tree)
-    if target in ("bigquery", "redshift", "snowflake"):
-        _any_value_but_null(tree, target)
+    if target != "duckdb":
+        _any_value_but_null(tree, source, target)
+    if target in ("postgres", "redshift") and tree.find(exp.Min, exp.Max):
+        _extremes_of_booleans(tree, source, target, column_types)
 
 
 def lower_names(tree: exp.Expr) -> None:
@@ -60,11 +63,27 @@ def upper_names(tree: exp.Expr) -> None:
             name.set("quoted", True)
 
 
-def _any_value_but_null(tree: exp.Expr, target: str) -> None:
-    """None of them takes IGNORE NULLS here. BigQuery's ANY_VALUE passes over a NULL unasked; the others may pick it."""
-    for call in list(tree.find_all(exp.IgnoreNulls)):
-        if isinstance(call.this, exp.AnyValue):
-            call.replace(call.this if target == "bigquery" else exp.Min(this=call.this.this))
+def _any_value_but_null(tree: exp.Expr, source: str, target: str) -> None:
+    """DuckDB's and BigQuery's ANY_VALUE pass over a NULL. Redshift's and Snowflake's may pick it.
+
+    None of the targets takes IGNORE NULLS there, and PostgreSQL has the function only from version 16.
+    """
+    for call in list(tree.find_all(exp.AnyValue)):
+        whole = call.parent if isinstance(call.parent, exp.IgnoreNulls) else call
+        if target == "bigquery":
+            whole.replace(call)
+        elif (source in ("duckdb", "bigquery") or target == "postgres") and not isinstance(call.this, exp.HavingMax):
+            whole.replace(exp.Min(this=call.this))
+
+
+def _extremes_of_booleans(tree: exp.Expr, source: str, target: str, column_types: ColumnTypes) -> None:
+    """The target has no MIN or MAX of those."""
+    from downwind.sql.translation.inference import infer_types  # Imported late, as sqlglot's optimizer is slow to load.
+
+    infer_types(tree, source, column_types, lambda kind: parsed(kind, target))
+    for call in list(tree.find_all(exp.Min, exp.Max)):
+        if call.this.is_type(exp.DType.BOOLEAN) and not call.expressions:
+            call.replace((exp.LogicalAnd if isinstance(call, exp.Min) else exp.LogicalOr)(this=call.this))
 
 
 def _for_snowflake(tree: exp.Expr) -> None:

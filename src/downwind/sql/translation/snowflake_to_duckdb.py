@@ -6,18 +6,14 @@ on DuckDB.
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from sqlglot import exp, parse_one
-from sqlglot.errors import SqlglotError
-from sqlglot.optimizer.annotate_types import annotate_types
-from sqlglot.optimizer.qualify import qualify
 
 from downwind.errors import DownwindError
-from downwind.sql.names import stored_tables
 from downwind.sql.translation import ColumnTypes
+from downwind.sql.translation.inference import infer_types
 from downwind.sql.translation.parsing import line_of
 from downwind.sql.types import family_of, parsed
 
@@ -67,7 +63,7 @@ _SPLIT = (
 
 
 def correct(tree: exp.Expr, column_types: ColumnTypes) -> None:
-    _find_types(tree, column_types)
+    infer_types(tree, "snowflake", column_types, _as_on_snowflake, _GIVE_VARIANTS)
     for call in tree.find_all(exp.Explode):
         (call.parent_select or call).meta["flattens"] = True
     # From the leaves up, so that each rule copies arguments that have been corrected already.
@@ -78,29 +74,6 @@ def correct(tree: exp.Expr, column_types: ColumnTypes) -> None:
             own = node.replace(new)
         if (new := _as_its_parent_takes_it(own)) is not None:
             own.replace(new)
-
-
-def _find_types(tree: exp.Expr, column_types: ColumnTypes) -> None:
-    """In a copy, as sqlglot must rewrite a query to find them. What it cannot find stays unknown."""
-    nodes = list(tree.walk())
-    for number, node in enumerate(nodes):
-        node.meta["number"] = number
-    copy, schema = tree.copy(), {}
-    for number, table in enumerate(stored_tables(copy, "snowflake")):
-        name = f"DOWNWIND_TABLE_{number}"
-        if columns := column_types(table):
-            schema[name] = {own: _as_on_snowflake(kind) for own, kind in columns.items()}
-        alias = table.args.get("alias") or exp.TableAlias(this=table.parts[-1].copy())
-        for part, value in {"this": exp.to_identifier(name), "db": None, "catalog": None, "alias": alias}.items():
-            table.set(part, value)
-    options: dict[str, Any] = {"dialect": "snowflake", "schema": schema}
-    for node in list(copy.find_all(*_GIVE_VARIANTS)):
-        node.replace(cast := exp.Cast(to=exp.DataType(this=_T.VARIANT)))
-        cast.set("this", node)
-    with suppress(SqlglotError):
-        for node in annotate_types(qualify(copy, validate_qualify_columns=False, **options), **options).walk():
-            if "number" in node.meta and not isinstance(node, exp.DataType):
-                nodes[node.meta["number"]].type = node.type
 
 
 def _as_on_snowflake(kind: str) -> exp.DataType:
