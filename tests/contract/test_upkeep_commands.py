@@ -5,6 +5,8 @@ from datetime import date
 
 import pytest
 
+from downwind.state.layout import RECENT
+from downwind.state.tables import COLUMNS
 from support.folder import at
 
 pytestmark = pytest.mark.slow
@@ -50,6 +52,8 @@ def test_an_environment_reads_production_and_leaves_nothing_once_pruned(warehous
         [pruned] = warehouse.json("prune", "--env", env, "--all", "--drop")["tables"]
         assert (pruned["name"], pruned["dropped"]) == (warehouse.own(f"{env}_own.total"), True)
         assert warehouse.json("status", "--env", env) == {"tables": []}
+        with warehouse.session() as session:
+            assert session.existing([f"{env}_downwind.{name}" for name in (*COLUMNS, RECENT)]) == set()
         assert warehouse.loads("own.total") == [("published",)]
     finally:
         warehouse.execute(*(f"DROP SCHEMA IF EXISTS {env}_{name} CASCADE" for name in (warehouse.schema, "downwind")))

@@ -11,6 +11,7 @@ from downwind.project.table import Table
 from downwind.runner.context import BuildContext
 from downwind.schedule.history import Load
 from downwind.state.activity import built_by
+from downwind.state.layout import RECENT
 from downwind.state.migrations import log_exists, prepare_log
 from downwind.state.tables import COLUMNS, log_table
 from downwind.state.writing import write_drop
@@ -49,7 +50,7 @@ def prune(context: BuildContext, *, drop: bool, everything: bool, erase_history:
                 kept = _drop(session, load, kind, context.now())
             found.append(Leftover(load.table_name, kind, load.finished_at, readers, drop and not kept, kept))
         if everything and all(each.dropped for each in found) and drop:
-            _drop_log(session)
+            _drop_log(session, context.project)
     return found
 
 
@@ -81,16 +82,23 @@ def _drop(session: Session, load: Load, kind: Kind, now: datetime) -> str | None
     try:
         with session.transaction():
             session.execute(sql.drop(sql.table(load.table_name), kind))
-            session.execute(sql.drop(changes_table(session.log_schema, load.table_name), exists=True))
+            for table in (changes_table(session.log_schema, load.table_name), *session.lock_tables(load.table_name)):
+                session.execute(sql.drop(table, exists=True))
             write_drop(session, load, now)
     except QueryError as error:
         return error.problem.message
     return None
 
 
-def _drop_log(session: Session) -> None:
+def _drop_log(session: Session, project: Project) -> None:
     """Its version goes first, so that whatever is left is taken for no log."""
-    for table in (log_table(session, name) for name in ("format", *COLUMNS)):
+    # These are of tables that were dropped by hand.
+    changes = [changes_table(session.log_schema, load.table_name) for load in built_by(session, project.name)]
+    for table in (
+        *(log_table(session, name) for name in ("format", RECENT, *COLUMNS)),
+        *changes,
+        *session.lock_tables(),
+    ):
         if session.kind(table):
             session.execute(sql.drop(table))
 

@@ -318,6 +318,10 @@ class Session(ABC):
         """Those of the names, each as schema.name, that are a table or a view."""
         return {name for name in names if self.kind(sql.table(name))}
 
+    def lock_tables(self, name: str | None = None) -> list[exp.Table]:
+        """Any that publishing a table makes beside the log, which `prune` drops with it. With no name, all tables'."""
+        return []
+
     def index(self, table: exp.Table, columns: Sequence[str]) -> None:  # noqa: B027
         """Makes sure that rows can be looked up by these columns, if it can do so without waiting."""
 

@@ -146,3 +146,20 @@ def test_the_example_shop_has_the_same_sales_as_on_duckdb(server, tmp_path, monk
         assert done.exit_code == 0, done.output
         found.append(project.json("query", query, *option))
     assert found[0] == found[1]
+
+
+def test_prune_drops_a_tables_lock_and_with_all_those_of_tables_that_were_never_published(shop):
+    def beside_the_log(schema):
+        with shop.session() as session:
+            return [own["name"] for own in session._catalog.objects(schema)]
+
+    shop.model("own.gone", "select 1 as id")
+    shop.model("own.kept", "select 1 as id", "checks: [range: {column: id, min: 2}]")
+    shop.run()
+    (shop.root / shop.own("tables/own/gone.sql")).unlink()
+    assert shop.cli("prune", "--drop").exit_code == 0
+    assert ["_KEPT_" in name for name in beside_the_log("downwind") if name.startswith("LOCK_")] == [True]
+    shop.cli("run", "--env", "dev")
+    assert any(name.startswith("LOCK_") for name in beside_the_log("dev_downwind"))
+    assert shop.cli("prune", "--env", "dev", "--all", "--drop").exit_code == 0
+    assert beside_the_log("dev_downwind") == []

@@ -30,11 +30,16 @@ from downwind.warehouses.snowflake.client import Client
 from downwind.warehouses.snowflake.connecting import LOCK_SECONDS, MissingError
 from downwind.warehouses.snowflake.dialect import SnowflakeDialect
 
+LOCK_PREFIX = "lock_"
 _ABANDONED_SECONDS = 3 * LOCK_SECONDS
 """After this, the DDL of a note cannot still be waiting to run."""
 _POLL_SECONDS = 1.0
 _NEW_LOCK = "0::NUMBER(38,0) AS TURNS, NULL::VARCHAR AS HOLDER, NULL::VARCHAR AS NOTE, CURRENT_TIMESTAMP() AS NOTED_AT"
 _OVERTAKEN = "Downwind: another build published first"
+
+
+def lock_table(log_schema: str, name: str) -> exp.Table:
+    return sql.table(f"{log_schema}.{LOCK_PREFIX}{name.replace('.', '_')[:150]}_{short_hash(name.lower())}")
 
 
 def _changes_rows(statement: exp.Expr, text: str) -> bool:
@@ -72,8 +77,7 @@ class Script:
 class Publisher:
     def __init__(self, client: Client, dialect: SnowflakeDialect, log_schema: str, claim: Claim):
         self._client, self._dialect, self._claim = client, dialect, claim
-        name = f"lock_{claim.name.replace('.', '_')[:150]}_{short_hash(claim.name.lower())}"
-        self._lock = dialect.render(sql.table(f"{log_schema}.{name}"))
+        self._lock = dialect.render(lock_table(log_schema, claim.name))
         self._id = uuid.uuid4().hex
         self._turns: object = 0
         self.is_pending = False

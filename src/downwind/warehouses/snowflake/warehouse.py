@@ -35,7 +35,7 @@ from downwind.warehouses.snowflake.dialect import SCRATCH_PREFIX, SnowflakeDiale
 from downwind.warehouses.snowflake.loading import load
 from downwind.warehouses.snowflake.logins import asks_a_person
 from downwind.warehouses.snowflake.metadata import commenting, granting
-from downwind.warehouses.snowflake.publishing import Publisher, Script
+from downwind.warehouses.snowflake.publishing import LOCK_PREFIX, Publisher, Script, lock_table
 from downwind.warehouses.snowflake.replacing import reclustering, replacing
 from downwind.warehouses.snowflake.staging_job import StagingJob
 from downwind.warehouses.snowflake.statements import run_batch
@@ -172,6 +172,12 @@ class SnowflakeSession(Session):
         schemas = {name.partition(".")[0].upper() for name in names}
         found = {f"{schema}.{own['name']}" for schema in schemas for own in self._catalog.objects(schema)}
         return {name for name in names if name.upper() in found}
+
+    def lock_tables(self, name: str | None = None) -> list[exp.Table]:
+        if name:
+            return [lock_table(self.log_schema, name)]
+        found = (own["name"].lower() for own in self._catalog.objects(self.log_schema, f"{LOCK_PREFIX}%"))
+        return [sql.table(f"{self.log_schema}.{own}") for own in found if own.startswith(LOCK_PREFIX)]
 
     def create_schema(self, name: str) -> None:
         # Even with IF NOT EXISTS, the role would need the right to create one.
