@@ -1,4 +1,5 @@
 import gzip
+import json
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -335,3 +336,15 @@ def test_durations_that_an_earlier_version_loaded_as_integers_go_on_loading(proj
     arrow(project, "3.parquet", [91], pa.duration("s"))
     arrow(project, "4.parquet", [90_000], pa.duration("ms"))
     assert "count milliseconds and seconds" in project.failure().problem.message
+
+
+def test_a_parquet_struct_that_is_declared_json_keeps_keys_that_differ_only_in_case(project):
+    both = pa.struct([("id", pa.int64()), ("ID", pa.string())])
+    kind = pa.struct([("one", both), ("many", pa.list_(both)), ("by_name", pa.map_(pa.string(), both))])
+    pair = {"id": 1, "ID": "x"}
+    values = pa.array([{"one": pair, "many": [pair, None], "by_name": [("k", pair)]}, None], kind)
+    pq.write_table(pa.table({"n": [1, 2], "o": values}), project.root / "a.parquet")
+    project.source("raw.a", "a.parquet", "columns: {o: json}")
+    project.build()
+    [(_, first), (_, second)] = project.table("raw.a")
+    assert (json.loads(first), second) == ({"one": pair, "many": [pair, None], "by_name": {"k": pair}}, None)

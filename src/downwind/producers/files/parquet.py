@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from duckdb.sqltypes import DuckDBPyType
 
@@ -13,7 +13,7 @@ from downwind.producers.extraction.conversion import LoadRequest, storable, unus
 from downwind.producers.extraction.nested import ELEMENT, Leaf, LeafPath, is_nested, leaf_types, leaves, transformed
 from downwind.producers.extraction.rows import FILE_COLUMN, Request, Rows, absences, file_name
 from downwind.sql.types import NUMBERS, family_of
-from downwind.warehouses.duckdb.text import name, paths
+from downwind.warehouses.duckdb.text import literal, name, paths
 
 _SCHEMAS = """
 select file_name,
@@ -35,6 +35,8 @@ class _Group:
     durations: dict[LeafPath, str]
     """Their units, by a path that starts with the column. Only Arrow's metadata tells a duration from an integer."""
     int96_as: str
+    renames: bool
+    """Some names in it differ only in case, so DuckDB may have numbered one."""
 
     def scan(self, int96_as: str | None = None) -> str:
         options = f"filename = '{self.file_column}', int96_as = '{int96_as or self.int96_as}'"
@@ -46,6 +48,7 @@ class _Column:
     """One column of one group of files."""
 
     group: _Group
+    place: int
     name: str
     value: str
     type: DuckDBPyType
@@ -81,7 +84,7 @@ def read_parquet(request: Request) -> Rows:
             rows.text[alike[0].name] = []
             for column in alike:
                 as_json = is_nested(column.type) and (is_nested(wanted) or str(wanted) == "JSON")
-                column.value = f"CAST({f'to_json({column.value})' if as_json else column.value} AS VARCHAR)"
+                column.value = f"CAST({_as_json(column) if as_json else column.value} AS VARCHAR)"
     selects = []
     for group, own in zip(groups, columns, strict=True):
         items = ", ".join(f"{column.value} AS {aliases[column.name.lower()]}" for column in own)
@@ -109,7 +112,8 @@ def _groups(request: Request) -> list[_Group]:
         if arrow_schema not in durations:
             durations[arrow_schema] = _duration_units(request, file)
         int96_as = "struct" if "INT96" in stored else "timestamp"
-        group = _Group([], unused_name(FILE_COLUMN, names), durations[arrow_schema], int96_as)
+        renames = len(set(map(str.lower, names))) < len(set(names))
+        group = _Group([], unused_name(FILE_COLUMN, names), durations[arrow_schema], int96_as, renames)
         groups.setdefault(f"{schema} {group.durations}", group).files.append(Path(file))
     return list(groups.values())
 
@@ -117,10 +121,40 @@ def _groups(request: Request) -> list[_Group]:
 def _columns(request: Request, group: _Group) -> list[_Column]:
     plain, read = (request.connection.sql(f"FROM {group.scan(way)}") for way in ("timestamp", None))
     return [
-        _Column(group, column, f"files.{name(column)}", kind, leaf_types(kind).keys() - leaf_types(as_read).keys())
-        for column, kind, as_read in zip(plain.columns, plain.types, read.types, strict=True)
+        _Column(
+            group, place, column, f"files.{name(column)}", kind, leaf_types(kind).keys() - leaf_types(as_read).keys()
+        )
+        for place, (column, kind, as_read) in enumerate(zip(plain.columns, plain.types, read.types, strict=True))
         if column != group.file_column
     ]
+
+
+def _as_json(column: _Column) -> str:
+    """With the keys that the file has. A struct of DuckDB's cannot have both `id` and `ID`, but JSON can."""
+    if not column.group.renames:
+        return f"to_json({column.value})"
+    import pyarrow as pa  # It is slow to import.
+    from pyarrow.parquet import read_schema
+
+    def written(value: str, kind: DuckDBPyType, stored: Any, depth: int) -> str:
+        item, children = f"item{depth}", cast(list[tuple[str, Any]], kind.children) if is_nested(kind) else []
+        if kind.id == "struct" and pa.types.is_struct(stored):
+            pairs = (
+                f"{literal(own.name)}, {written(f'struct_extract({value}, {literal(key)})', child, own.type, depth)}"
+                for (key, child), own in zip(children, stored, strict=True)
+            )
+            return f"CASE WHEN {value} IS NOT NULL THEN json_object({', '.join(pairs)}) END"
+        if kind.id == "map":
+            inner = written(item, children[1][1], stored.item_type, depth + 1)
+            return f"map(map_keys({value}), list_transform(map_values({value}), lambda {item}: {inner}))"
+        if kind.id == "list" and hasattr(stored, "value_type"):
+            return (
+                f"list_transform({value}, lambda {item}: {written(item, children[0][1], stored.value_type, depth + 1)})"
+            )
+        return value
+
+    stored = read_schema(column.group.files[0]).types[column.place]
+    return f"to_json({written(column.value, column.type, stored, 0)})"
 
 
 def _read_int96(request: LoadRequest, alike: list[_Column]) -> None:
