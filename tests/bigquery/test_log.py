@@ -6,6 +6,7 @@ from datetime import timedelta
 from downwind import sql
 from downwind.console.report import make_report
 from downwind.state import activity
+from downwind.state.definitions import read_past_loads
 from downwind.state.migrations import ADDED
 from downwind.state.tables import COLUMNS
 from downwind.state.writing import write_load
@@ -29,7 +30,7 @@ def age(cloud, first, last):
 
 
 def rows_read(cloud, now):
-    """By a build that is rolled back, the watchdog, the report and the console."""
+    """By a build that is rolled back, the watchdog, the report, the console and `plan`."""
     cloud.jobs()
     context, name = cloud.context(now), cloud.own("own.t")
     cloud.run(now=now, publish=False)
@@ -38,6 +39,7 @@ def rows_read(cloud, now):
     with cloud.session() as session:
         [*_, last] = activity.recent_loads(session, newest, 30)
         assert activity.loads_by_id(session, {name: last.load_id}) == activity.built_by(session, "shop") == [last]
+        assert [own.number for own in read_past_loads(session, {last.load_id: (name, last.tick)})] == [last.number]
     return [
         (read["table"], read["rows"])
         for job in cloud.jobs()

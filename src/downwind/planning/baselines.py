@@ -11,12 +11,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from downwind.errors import UsageError
-from downwind.planning.versions import Version, linked
 from downwind.project.definition import Definition
 from downwind.project.loader import read_project
 from downwind.project.project import PROJECT_FILE, Project
 from downwind.project.table import Table
 from downwind.project.variables import Overrides
+from downwind.project.versions import Version, linked
 
 
 @dataclass(frozen=True)

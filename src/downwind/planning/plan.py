@@ -7,10 +7,10 @@ from typing import Literal
 
 from downwind.errors import listed
 from downwind.planning.baselines import Baseline
-from downwind.planning.versions import Version, Versions, linked
 from downwind.project.definition import Definition
 from downwind.project.project import Project
 from downwind.project.table import Table
+from downwind.project.versions import Version, Versions, linked
 from downwind.sql.lineage import Relation
 from downwind.sql.names import TableNames
 from downwind.sql.query import Query

@@ -18,12 +18,18 @@ def why_behind(project: Project, table: Table, log: Histories) -> str | None:
         return "its checks or its build settings changed"
     if table.is_view:
         return _why_view_is_behind(table, live, log)
-    rebuilt = [name for name in table.reads if _rebuilt(name, live, log)]
-    rebuilt += sorted(_rebuilt_behind_views(table, live, log).difference(rebuilt))
     # A source's rows do not come from the tables that its checks read.
-    if rebuilt and table.is_model:
+    if table.is_model and not log[table.name].spared and (rebuilt := rebuilt_inputs(table, log)):
         return f"{', '.join(rebuilt)} {'was' if len(rebuilt) == 1 else 'were'} rebuilt"
     return None
+
+
+def rebuilt_inputs(table: Table, log: Histories) -> list[str]:
+    """Those that it reads, itself or through views, and that have been built again for no newer tick."""
+    if (live := log[table.name].published) is None:
+        return []
+    rebuilt = [name for name in table.reads if _rebuilt(name, live, log)]
+    return rebuilt + sorted(_rebuilt_behind_views(table, live, log).difference(rebuilt))
 
 
 def why_redefined(project: Project, table: Table, log: Histories) -> str | None:

@@ -155,6 +155,8 @@ class History:
     """The newest of each such check."""
     refreshed_by: int = 0
     """The number of the load that last replaced every row."""
+    spared: bool = False
+    """Inputs have been rebuilt since, but nothing that it reads of them has changed."""
 
     @property
     def tick(self) -> datetime | None:

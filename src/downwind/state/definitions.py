@@ -1,17 +1,16 @@
 """The definitions that have been published, which `plan` compares a project with."""
 
-import json
 import uuid
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from downwind import sql
 from downwind.project.definition import Definition
 from downwind.project.project import Project
-from downwind.schedule.history import Histories, Load
-from downwind.state.reading import fetch
+from downwind.schedule.history import CLOCK_SKEW, Histories, InputVersion, Load
+from downwind.state.reading import EARLIEST, fetch, inputs_of
 from downwind.state.tables import log_table
 from downwind.warehouses.protocol import Session
 
@@ -24,8 +23,9 @@ select table_name, definition, write_id, part, content from downwind.definitions
 order by write_id, part
 """
 _LOADS = """
-select load_id, table_name, definition, load, inputs, started_at, finished_at from downwind.loads
-where table_name in ($names) and load_id in ($ids)
+select inputs, load_id, table_name, number, definition, load, tick, timezone, rows_total, started_at, finished_at
+from downwind.loads
+where table_name in ($names) and load_id in ($ids) and pruning(finished_at >= cast($since as timestamptz))
 """
 _CHANGES = """
 select load_id, finished_at, definition, checks_definition, earlier, earlier_checks from (
@@ -50,19 +50,23 @@ class Redefinition(NamedTuple):
 
 
 class PastLoad(NamedTuple):
+    """Some fields of a `Load`."""
+
+    inputs: dict[str, InputVersion]
     load_id: str
     table_name: str
+    number: int
     definition: str
     load: str
-    inputs: dict[str, str]
-    """The load of each input that it read."""
+    tick: datetime | None
+    timezone: str | None
+    rows_total: int | None
     started_at: datetime
     finished_at: datetime
 
     @classmethod
     def of(cls, load: Load) -> "PastLoad":
-        inputs = {name: used.load_id for name, used in load.inputs.items()}
-        return cls(load.load_id, load.table_name, load.definition, load.load, inputs, load.started_at, load.finished_at)
+        return cls(*(getattr(load, name) for name in cls._fields))
 
 
 def is_kept(live: Load | None, definition: str) -> bool:
@@ -111,9 +115,17 @@ def read_redefinitions(session: Session, name: str) -> list[Redefinition]:
     return [Redefinition(*row) for row in fetch(session, _CHANGES, Redefinition, name=sql.text(name))]
 
 
-def read_past_loads(session: Session, names: Collection[str], ids: Collection[str]) -> list[PastLoad]:
-    stored = fetch(session, _LOADS, tuple[str, str, str, str, str, datetime, datetime], names=names, ids=ids)
-    return [
-        PastLoad(*row[:4], {name: used["load_id"] for name, used in json.loads(row[4]).items()}, *row[5:])
-        for row in stored
-    ]
+def read_past_loads(session: Session, wanted: Mapping[str, tuple[str, datetime | None]]) -> list[PastLoad]:
+    """`wanted` has each load's table and tick, by its id. A load ends after its tick, so older ones are not read."""
+
+    def read(ids: Collection[str], since: datetime) -> list[PastLoad]:
+        names = {wanted[own][0] for own in ids}
+        stored = (
+            fetch(session, _LOADS, tuple[Any, ...], names=names, ids=ids, since=sql.text(str(since))) if ids else []
+        )
+        return [PastLoad(inputs_of(inputs), *others) for inputs, *others in stored]
+
+    ticks = {own: tick for own, (_, tick) in wanted.items() if tick}
+    found = read(ticks, min(ticks.values()) - CLOCK_SKEW) if ticks else []
+    # A table with no ticks is loaded only when its files change, so it has few loads.
+    return found + read(wanted.keys() - {load.load_id for load in found}, EARLIEST)

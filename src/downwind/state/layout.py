@@ -21,6 +21,7 @@ LAYOUTS = {
     "measures": Layout("logged_at", ["table_name"]),
     "files": Layout(None, ["table_name", "load_number"]),
     "alerts": Layout("raised_at"),
+    "definitions": Layout(None, ["definition"]),
 }
 
 _TRIMMED_EVERY = 10

@@ -12,6 +12,7 @@ from downwind.state import reading
 from downwind.state.copy import LogCopy
 from downwind.state.journal import Journal
 from downwind.state.migrations import FORMAT_VERSION, is_laid_out, log_exists, prepare_log
+from downwind.state.spared import with_spared
 from downwind.state.verdicts import with_verdicts
 from downwind.state.writing import Entry
 from downwind.warehouses.protocol import BUILD_WAIT_SECONDS, BusyError, Session, Warehouse
@@ -87,10 +88,10 @@ class Log:
             try:
                 with self._warehouse.session("reading the log", wait=wait, read_only=True) as session:
                     if log_exists(session):
-                        return self._read(session, self._names, find_missing=True)
+                        return self.with_spared(self._read(session, self._names, find_missing=True), session)
             except BusyError as error:
                 self.holder = error.problem.message
-                return self.copies(self._names)
+                return self.with_spared(self.copies(self._names))
         return dict.fromkeys(self._names, History())
 
     def follow(self, session: Session, earlier: Followed | None) -> Followed:
@@ -99,7 +100,7 @@ class Log:
             return Followed(dict.fromkeys(self._names, History()), {})
         marks = reading.read_marks(session)  # First, so that a load that comes meanwhile is found the next time.
         if earlier is None or is_laid_out(session):
-            return Followed(self._read(session, self._names, find_missing=True), marks)
+            return Followed(self.with_spared(self._read(session, self._names, find_missing=True), session), marks)
         same = {
             name: history
             for name, history in earlier.histories.items()
@@ -108,7 +109,11 @@ class Log:
         same |= with_verdicts(session, self._project, same, self._now())
         changed = [name for name in self._names if name not in same]
         read = self._read(session, changed, find_missing=True) if changed else {}
-        return Followed(_with_missing(session, same) | read, marks)
+        return Followed(self.with_spared(_with_missing(session, same) | read, session), marks)
+
+    def with_spared(self, log: Histories, session: Session | None = None) -> Histories:
+        """Marks the readers of rebuilt tables that are not behind. With no session, only those found before."""
+        return with_spared(self._project, log, self._warehouse.workspace, session)
 
     def copies(self, names: Collection[str]) -> Histories:
         """As the last process to use the warehouse left them. Takes no lock."""

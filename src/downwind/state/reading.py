@@ -22,7 +22,7 @@ from downwind.warehouses.protocol import LOG_SCHEMA, Row, RowType, Session
 
 _FEW_NAMES = 50
 _ANNOUNCING = "announcing"
-_EARLIEST = datetime(1970, 1, 2, tzinfo=UTC)
+EARLIEST = datetime(1970, 1, 2, tzinfo=UTC)
 
 
 class _Summary(NamedTuple):
@@ -168,7 +168,7 @@ def _ticks(
     """The last published tick of each recent day."""
     newest = {own.table_name: own.tick for own in summaries if own.tick}
     if is_laid_out(session):
-        oldest = _EARLIEST
+        oldest = EARLIEST
     elif newest:
         oldest = min(newest.values()) - TICKS_KEPT
     else:
@@ -209,7 +209,7 @@ def published_after(session: Session, name: str, number: int) -> exp.Expr:
 
 
 def read_checks(
-    session: Session, load_ids: Collection[str], since: datetime = _EARLIEST, names: Collection[str] | None = None
+    session: Session, load_ids: Collection[str], since: datetime = EARLIEST, names: Collection[str] | None = None
 ) -> dict[str, list[dict[str, Any]]]:
     """Of a check that has run again on the live table, the newest result.
 
@@ -226,12 +226,16 @@ def read_checks(
     return defaultdict(list, {load_id: list(own.values()) for load_id, own in checks.items()})
 
 
+def inputs_of(stored: str) -> dict[str, InputVersion]:
+    return {
+        name: InputVersion(used["load_id"], used["tick"] and datetime.fromisoformat(used["tick"]), used.get("columns"))
+        for name, used in json.loads(stored).items()
+    }
+
+
 def load_of(row: Row) -> Load:
     fields: dict[str, Any] = dict(zip(LOAD_COLUMNS, row, strict=True))
-    fields["inputs"] = {
-        name: InputVersion(used["load_id"], used["tick"] and datetime.fromisoformat(used["tick"]), used.get("columns"))
-        for name, used in json.loads(fields["inputs"]).items()
-    }
+    fields["inputs"] = inputs_of(fields["inputs"])
     for name, nothing in (("warnings", "{}"), ("notes", "[]"), ("column_families", "null")):
         fields[name] = json.loads(fields[name] or nothing)
     for name in ("comments", "grants", "column_types"):
