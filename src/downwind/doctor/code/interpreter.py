@@ -7,16 +7,17 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 
 from downwind.doctor.code import airflow_objects, literals
+from downwind.doctor.code.imports import Importer
 from downwind.doctor.code.literals import UNHANDLED
-from downwind.doctor.code.sources import ModuleFinder, SourceFile
+from downwind.doctor.code.sources import ModuleFinder
 from downwind.doctor.code.trace import Decorator, ParsedDag, ParsedGroup, ParsedTask, Trace
 from downwind.doctor.code.values import (
+    DEEPEST,
     MORE,
     PLAIN,
     UNKNOWN,
@@ -45,7 +46,6 @@ _STYLES = {
     "staticmethod": "staticmethod",
     "classmethod": "classmethod",
 }
-_DEEPEST = 24
 # A function is followed this often for each line of the DAG file, so that work cannot grow exponentially.
 _MOST_ENTRIES = 24
 _CLOCKS = re.compile(
@@ -57,11 +57,8 @@ _NO_BEHAVIOUR = ("object", "abc.", "typing.", "airflow.utils.log.logging_mixin")
 
 class Interpreter:
     def __init__(self, sources: ModuleFinder):
-        self.sources = sources
+        self.importer = Importer(self, sources)
         self.trace = Trace()
-        self.modules: dict[Path, Module] = {}
-        # Edits that are not saved yet, which are read in place of their files.
-        self.unsaved: dict[Path, SourceFile] = {}
         self.chain: Chain = ()
         self.loops: tuple[Loop, ...] = ()
         # The `with` blocks that are open.
@@ -95,6 +92,17 @@ class Interpreter:
             self.loops = before
             self.conditional_depth -= 1
 
+    @contextmanager
+    def importing(self, frame: Frame) -> Iterator[None]:
+        """A module is run once, whatever loop or `with DAG` the import stands in."""
+        before = self.loops, self.conditional_depth, self.contexts
+        self.loops, self.conditional_depth, self.contexts = (), 0, []
+        try:
+            with self.through(Frame(frame.source, frame.node, is_import=True)):
+                yield
+        finally:
+            self.loops, self.conditional_depth, self.contexts = before
+
     # Statements
 
     def follow(self, code: Value) -> Trace:
@@ -127,9 +135,9 @@ class Interpreter:
     def _statement(self, node: ast.stmt, scope: Namespace) -> bool:
         match node:
             case ast.ImportFrom():
-                self.import_from(node, scope)
+                self.importer.import_from(node, scope)
             case ast.Import():
-                self.import_modules(node, scope)
+                self.importer.import_modules(node, scope)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 scope.names[node.name] = self._function(node, scope)
             case ast.ClassDef():
@@ -495,7 +503,7 @@ class Interpreter:
             case External():
                 return owner.then(f".{name}")
             case Module():
-                return self.member(owner, name, frame)
+                return self.importer.member(owner, name, frame)
             case Instance() if name in owner.names:
                 return owner.names[name]
             case Instance():
@@ -591,7 +599,7 @@ class Interpreter:
     def _enter(self, function: Function, args: list[Value], kwargs: dict[str, Value], frame: Frame) -> Value:
         node, key = function.node, (function.node, (self.chain[0] if self.chain else frame).line)
         self.entries[key] += 1
-        if len(self.chain) >= _DEEPEST or self.entries[key] > _MOST_ENTRIES:
+        if len(self.chain) >= DEEPEST or self.entries[key] > _MOST_ENTRIES:
             return UNKNOWN
         self.trace.entered[function.key] = function
         args = args if function.receiver is None else [function.receiver, *args]
@@ -605,83 +613,6 @@ class Interpreter:
         for other in scope.returns[1:]:
             result = either(result, other)
         return result
-
-    # Imports. A module is read once for each DAG file, as Airflow would import it.
-
-    def begin(self, source: SourceFile) -> Namespace:
-        source = self.unsaved.get(source.path, source)
-        scope = Namespace(source, names={"__name__": source.path.stem})
-        package = source.path.parent if source.path.name == "__init__.py" else None
-        self.modules[source.path] = Module(package, scope, source.path.stem)
-        self.execute(source.tree.body, scope)
-        return scope
-
-    def member(self, module: Module, name: str, frame: Frame) -> Value:
-        if module.scope and name in module.scope.names:
-            return module.scope.names[name]
-        if module.folder and (path := self.sources.inside(module.folder, name)):
-            return self._load(path, f"{module.name}.{name}", frame)
-        # A folder may only share its name with a library.
-        return External(f"{module.name}.{name}")
-
-    def import_modules(self, node: ast.Import, scope: Namespace) -> None:
-        frame = Frame(scope.source, node, is_import=True)
-        for alias in node.names:
-            module, top = self._absolute(alias.name, frame), alias.name.partition(".")[0]
-            if isinstance(module, External) or not module.scope:
-                self.trace.imports.append((alias.name, (*self.chain, frame)))
-            if not alias.asname and top != alias.name:
-                module = External(top) if isinstance(module, External) else self._absolute(top, frame)
-            scope.names[alias.asname or top] = module
-
-    def import_from(self, node: ast.ImportFrom, scope: Namespace) -> None:
-        frame, name = Frame(scope.source, node, is_import=True), node.module or ""
-        module: Value = External(name or "?")
-        if not node.level:
-            module = self._absolute(name, frame)
-        elif node.level <= len(parents := scope.source.path.parents):
-            path = self.sources.inside(parents[node.level - 1], name)
-            module = self._load(path, name, frame) if path else module
-        for alias in node.names:
-            if alias.name == "*" and isinstance(module, Module) and module.scope:
-                scope.names |= {key: value for key, value in module.scope.names.items() if not key.startswith("_")}
-                continue
-            found = (
-                self.member(module, alias.name, frame) if isinstance(module, Module) else module.then(f".{alias.name}")
-            )
-            scope.names[alias.asname or alias.name] = found
-            if isinstance(found, External) and not node.level and not getattr(module, "scope", None):
-                self.trace.imports.append((found.path, (*self.chain, frame)))
-
-    def _absolute(self, name: str, frame: Frame) -> Module | External:
-        path = self.sources.locate(name, frame.source.path.parent)
-        if path is None or path == frame.source.path:
-            return External(name)
-        # Importing a.b.c runs the `__init__.py` of a and of a.b first.
-        folder = path.parent if path.name == "__init__.py" else path
-        for depth in reversed(range(name.count("."))):
-            if (package := self.sources.inside(folder.parents[depth], "")) and package.suffix == ".py":
-                self._load(package, name.rsplit(".", depth + 1)[0], frame)
-        return self._load(path, name, frame)
-
-    def _load(self, path: Path, name: str, frame: Frame) -> Module | External:
-        if path.suffix != ".py":
-            return Module(path, None, name)
-        if path not in self.modules:
-            source = self.sources.imported(path)
-            if source is None or len(self.chain) >= _DEEPEST:
-                return UNKNOWN
-            # A module is run once, whatever loop or `with DAG` the import stands in.
-            state, (self.loops, self.conditional_depth, self.contexts) = (
-                (self.loops, self.conditional_depth, self.contexts),
-                ((), 0, []),
-            )
-            # A file that is nested too deeply is a finding of its own, and not of those that import it.
-            with self.through(Frame(frame.source, frame.node, is_import=True)), suppress(RecursionError):
-                self.begin(source)
-            self.loops, self.conditional_depth, self.contexts = state
-            self.modules[path].name = name
-        return self.modules[path]
 
 
 def _distance(base: Class | External) -> int:

@@ -10,6 +10,8 @@ from typing import Any
 from downwind.doctor.code.sources import SourceFile
 
 Value = Any
+# The longest chain of calls and imports that is followed.
+DEEPEST = 24
 # Stands in a string for a part that is not known.
 HOLE = "\ufffc"
 # The key of a dictionary that has more entries than are known.

@@ -69,7 +69,7 @@ class Analyzer:
 
     def analyze(self, source: SourceFile) -> FileAnalysis:
         interpreter = Interpreter(self._sources)
-        interpreter.begin(source)
+        interpreter.importer.begin(source)
         analysis = FileAnalysis(source, self._settings, self._major, interpreter.trace)
         if not analysis.is_for_airflow:
             return analysis

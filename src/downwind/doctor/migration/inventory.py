@@ -37,7 +37,7 @@ class DagInventory:
         for path in files:
             interpreter = Interpreter(self._sources)
             try:
-                interpreter.begin(parse(path))
+                interpreter.importer.begin(parse(path))
             except (DownwindError, RecursionError) as error:
                 problem = error.problem if isinstance(error, DownwindError) else _TOO_DEEP
                 message = f"{problem.message}, so any sensor in it was not seen"
@@ -60,8 +60,8 @@ class DagInventory:
     def reread(self, dag: ParsedDag, edited: SourceFile) -> Trace:
         """What the file that led to a DAG would make, after an edit to it or to one that it imports."""
         interpreter = Interpreter(self._sources)
-        interpreter.unsaved[edited.path] = edited
-        interpreter.begin(dag.chain[0].source)
+        interpreter.importer.unsaved[edited.path] = edited
+        interpreter.importer.begin(dag.chain[0].source)
         return interpreter.trace
 
     def is_written_out(self, made: ParsedDag | ParsedTask) -> bool:
