@@ -10,6 +10,7 @@ from sqlglot import ErrorLevel, exp
 
 from downwind.errors import DownwindError
 from downwind.sql.translation import TITLES
+from downwind.sql.translation.calls import COMPARISONS, MATCHES, OPERATORS, by_position, call_of, quantified
 from downwind.sql.translation.parsing import line_of
 from downwind.sql.translation.rules import Modifiers, Rules
 from downwind.sql.translation.scopes import Scope
@@ -25,96 +26,6 @@ from downwind.sql.translation.values import (
     string,
     type_of,
 )
-
-# By the names of sqlglot's classes, since not every version has them all.
-_OPERATORS = {
-    "Add": "+",
-    "Sub": "-",
-    "Mul": "*",
-    "Div": "/",
-    "IntDiv": "//",
-    "Mod": "%",
-    "Pow": "power",
-    "DPipe": "||",
-    "BitwiseAnd": "&",
-    "BitwiseOr": "|",
-    "BitwiseXor": "#",
-    "BitwiseLeftShift": "<<",
-    "BitwiseRightShift": ">>",
-    "RegexpLike": "~",
-    "RegexpILike": "~*",
-    "RegexpFullMatch": "regexp_full_match",
-    "ArrayContainsAll": "@>",
-    "ArrayContainedBy": "<@",
-    "ArrayOverlaps": "&&",
-    "JSONBExtract": "#>",
-    "JSONBExtractScalar": "#>>",
-    "JSONBContains": "?",
-    "JSONBContainsTopKey": "?",
-    "StartsWith": "starts_with",
-}
-_COMPARISONS = {
-    "EQ": "=",
-    "NEQ": "<>",
-    "LT": "<",
-    "LTE": "<=",
-    "GT": ">",
-    "GTE": ">=",
-    "NullSafeEQ": "IS NOT DISTINCT FROM",
-    "NullSafeNEQ": "IS DISTINCT FROM",
-}
-_MATCHES = {"Like": "like", "ILike": "ilike", "SimilarTo": "similar_to"}
-# Calls with a syntax of their own, and the keys of their arguments.
-_CALLS = {
-    "Neg": "negate this",
-    "BitwiseNot": "bitwise_not this",
-    "Ceil": "ceil this",
-    "Floor": "floor this",
-    "Sqrt": "sqrt this",
-    "Cbrt": "cbrt this",
-    "Abs": "abs this",
-    "Chr": "chr expressions",
-    "Initcap": "initcap this",
-    "Substring": "substring this start length",
-    "StrPosition": "strpos this substr",
-    "Overlay": "overlay this expression from_ for_",
-    "AtTimeZone": "timezone zone this",
-    "GroupConcat": "string_agg this separator",
-    "JSONArrayAgg": "json_agg this",
-    "Max": "max this expressions",
-    "Min": "min this expressions",
-    "ArgMax": "arg_max this expression count",
-    "ArgMin": "arg_min this expression count",
-    "Quantile": "quantile_disc this quantile",
-    "PercentileCont": "quantile_cont this expression",
-    "PercentileDisc": "quantile_disc this expression",
-    "Unnest": "unnest expressions",
-    "Array": "array expressions",
-    "CurrentDate": "current_date",
-    "CurrentTimestamp": "now",
-    "Localtimestamp": "localtimestamp",
-}
-
-
-def call_of(node: exp.Expr) -> tuple[str, list[exp.Expr]] | None:
-    """The name and arguments of a function."""
-    if isinstance(node, exp.Anonymous):
-        return node.name.lower(), list(node.expressions)
-    if isinstance(node, exp.Trim):
-        name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.text("position").upper(), "btrim")
-        return name, [part for part in (node.this, node.expression) if part]
-    if isinstance(node, exp.Extract):
-        name = "date_part" if node.args.get("date_part") else "extract"
-        part = exp.Literal.string(node.name) if isinstance(node.this, exp.Var) else node.this
-        return name, [part, node.expression]
-    if type(node).__name__ not in _CALLS:
-        return None
-    name, *keys = _CALLS[type(node).__name__].split()
-    if isinstance(node, exp.Initcap):  # sqlglot adds the dialect's delimiters.
-        return name, [node.this]
-    if any(child.arg_key not in (*keys, "alias", "offset") for child in node.iter_expressions()):
-        return None
-    return name, [child for key in keys for child in node.iter_expressions() if child.arg_key == key]
 
 
 class Expressions:
@@ -148,11 +59,11 @@ class Expressions:
 
     def _value(self, node: exp.Expr) -> Value:
         kind = type(node).__name__
-        if kind in _OPERATORS:
+        if kind in OPERATORS:
             return self._operators(node)
-        if kind in _COMPARISONS:
-            return self._comparison(_COMPARISONS[kind], node.this, node.expression)
-        if kind in _MATCHES:
+        if kind in COMPARISONS:
+            return self._comparison(COMPARISONS[kind], node.this, node.expression)
+        if kind in MATCHES:
             return self._match(node)
         match node:
             case exp.Column():
@@ -244,7 +155,7 @@ class Expressions:
             rows = self._subquery(arguments[0])
             return Value(f"ARRAY{rows.sql}", Type("array", element=rows.type))
         if name == "make_interval":
-            arguments = _by_position(arguments, ["years", "months", "weeks", "days", "hours", "mins", "secs"])
+            arguments = by_position(arguments, ["years", "months", "weeks", "days", "hours", "mins", "secs"])
         star = name == "count" and all(isinstance(argument, exp.Star) for argument in arguments)
         values = [Value("*", Type("row"))] if star else [*sorted_by, *map(self.value, arguments)]
         if name in ("lag", "lead") and len(values) == 3:
@@ -275,11 +186,11 @@ class Expressions:
     def _operators(self, node: exp.Expr) -> Value:
         """A loop, since a sum of a thousand columns is a thousand levels deep."""
         chain = [node]
-        while type(chain[-1].this).__name__ in _OPERATORS and self._is_shared(chain[-1].this):
+        while type(chain[-1].this).__name__ in OPERATORS and self._is_shared(chain[-1].this):
             chain.append(chain[-1].this)
         value, before = self.value(chain[-1].this), ""
         for step in reversed(chain):
-            name = _OPERATORS[type(step).__name__]
+            name = OPERATORS[type(step).__name__]
             if name == before and name in ("+", "||") and not value.sql.startswith("CASE"):
                 value = replace(value, atomic=True)
             with placed(step, self.rules):
@@ -341,7 +252,7 @@ class Expressions:
     def _comparison(self, operator: str, left: exp.Expr, right: exp.Expr) -> Value:
         if isinstance(left, exp.Tuple) and isinstance(right, exp.Tuple):
             return self._compare_rows(operator, left.expressions, right.expressions)
-        if not (found := _quantified(right)):
+        if not (found := quantified(right)):
             return self._compare(operator, self.value(left), self.value(right))
         quantifier, among = found
         if isinstance(among, exp.Query):
@@ -404,11 +315,11 @@ class Expressions:
         if isinstance(node, exp.Not):
             return _negated(self._match(node.this, *escape))
         quantifier, patterns = "ANY", [node.expression]
-        if found := _quantified(node.expression):
+        if found := quantified(node.expression):
             if not isinstance(found[1], exp.Array) or not found[1].expressions:
                 raise UntranslatableError("LIKE ANY on anything but ARRAY[…]", "join the tests with OR")
             quantifier, patterns = found[0], found[1].expressions
-        name, text = _MATCHES[type(node).__name__], self.value(node.this)
+        name, text = MATCHES[type(node).__name__], self.value(node.this)
         tests = [self.rules.call(name, text, self.value(pattern), *escape) for pattern in patterns]
         tests = [_negated(test) if node.args.get("negate") else test for test in tests]
         return _joined("OR" if quantifier == "ANY" else "AND", tests)
@@ -506,23 +417,3 @@ def _joined(operator: str, values: Sequence[Value]) -> Value:
 
 def _negated(value: Value) -> Value:
     return Value(f"NOT {value.operand}", BOOLEAN, atomic=False)
-
-
-def _quantified(node: exp.Expr) -> tuple[str, exp.Expr] | None:
-    """ANY or ALL, and what follows it."""
-    if isinstance(node, exp.Any | exp.All):
-        return node.key.upper(), node.this.unnest()
-    if isinstance(node, exp.Anonymous) and node.name.upper() in ("ALL", "SOME") and len(node.expressions) == 1:
-        return node.name.upper().replace("SOME", "ANY"), node.expressions[0]
-    return None
-
-
-def _by_position(arguments: Sequence[exp.Expr], names: Sequence[str]) -> list[exp.Expr]:
-    """Those that are left out are zero."""
-    given = {}
-    for name, argument in zip(names, arguments, strict=False):
-        named = isinstance(argument, exp.Kwarg | exp.PropertyEQ)
-        given[argument.this.name.lower() if named else name] = argument.expression if named else argument
-    if wrong := sorted(set(given) - set(names)):
-        raise UntranslatableError(f"the argument `{wrong[0]}`", f"use one of {', '.join(names)}")
-    return [given.get(name) or exp.Literal.number(0) for name in names]

@@ -7,7 +7,8 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from downwind.sql.translation import ColumnTypes
-from downwind.sql.translation.expressions import Expressions, call_of, placed
+from downwind.sql.translation.calls import call_of
+from downwind.sql.translation.expressions import Expressions, placed
 from downwind.sql.translation.rules import Rules
 from downwind.sql.translation.scopes import Columns, Relation, Scope
 from downwind.sql.translation.values import TEXT, UNKNOWN, Type, UntranslatableError, Value, common_type, type_of
