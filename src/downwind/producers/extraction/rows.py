@@ -66,3 +66,8 @@ def file_name(path: str, root: Path) -> str:
     """As the user knows it. A bucket's file is copied to its URL as a path, where two slashes become one."""
     name = path.removeprefix(f"{root}/")
     return name.replace(":/", "://", 1) if name.partition("/")[0].endswith(":") else name
+
+
+def no_rows(request: Request) -> Rows | None:
+    """The reader for a source that gave no row. Declared columns can still make an empty table."""
+    return Rows(f"SELECT '' AS {FILE_COLUMN} WHERE false", sparse=True) if request.declared else None

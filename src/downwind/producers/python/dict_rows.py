@@ -15,7 +15,7 @@ from typing import Any
 from uuid import UUID
 
 from downwind.errors import DownwindError, listed
-from downwind.producers.extraction.rows import FILE_COLUMN, Request, Rows
+from downwind.producers.extraction.rows import Request, Rows, no_rows
 from downwind.producers.files.jsonl import read_jsonl
 
 _EXACT_IN_A_DOUBLE = 2**53
@@ -51,8 +51,7 @@ class DictRows:
 
     def read(self, request: Request) -> Rows | None:
         if not self.rows:
-            # Declared columns can still make an empty table.
-            return Rows(f"SELECT '' AS {FILE_COLUMN} WHERE false", sparse=True) if request.declared else None
+            return no_rows(request)
         known = {str(name): kind for name, kinds in self._kinds.items() if (kind := _known_type(name, kinds))}
         as_text = dict.fromkeys(map(str.lower, known), "VARCHAR")
         rows = read_jsonl(replace(request, declared={**request.declared, **as_text}))

@@ -4,7 +4,7 @@ import threading
 from contextlib import closing
 
 from downwind.errors import TemporaryError
-from downwind.producers.extraction.rows import FILE_COLUMN, Request, Rows
+from downwind.producers.extraction.rows import no_rows
 from downwind.producers.files.jsonl import read_jsonl
 from downwind.producers.rest.client import ApiClient
 from downwind.producers.rest.endpoint import first_request, watermark_text
@@ -27,12 +27,7 @@ class RestProducer(Source):
             for page in pages(client, rest, first):
                 file.write(page.lines)
                 rows += page.rows
-        extract = extractor.extract(read_jsonl if rows else _no_rows, extractor.scratch, [spool.name], typed=False)
+        extract = extractor.extract(read_jsonl if rows else no_rows, extractor.scratch, [spool.name], typed=False)
         if extract is None and self.state.kind != "table":
             raise TemporaryError("the API gave no row, so its columns are not known", "list them under `columns`")
         return ExtractResult(extract, rows)
-
-
-def _no_rows(request: Request) -> Rows | None:
-    """Declared columns can still make an empty table."""
-    return Rows(f"SELECT '' AS {FILE_COLUMN} WHERE false", sparse=True) if request.declared else None
