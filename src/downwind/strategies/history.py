@@ -10,7 +10,7 @@ from downwind.errors import DownwindError, listed
 from downwind.project.renderer import Renderer
 from downwind.sql.types import NUMBERS, TIMES
 from downwind.strategies import cursor
-from downwind.strategies.history_versions import VALID_FROM, VALID_TO, Versions, adopted, is_current, overlapping
+from downwind.strategies.history_versions import VALID_FROM, VALID_TO, VersionQueries, adopted, is_current, overlapping
 from downwind.strategies.incremental import one_row_per_key
 from downwind.strategies.state import Staged, TableState
 from downwind.strategies.strategy import LoadPlan, Scope, StageEdit, Strategy
@@ -61,7 +61,7 @@ class HistoryStrategy(Strategy):
         columns = {name: wanted[name] for name in [*(() if scope.full else state.columns), *wanted] if name in wanted}
         live = None if scope.full else _live_rows(state, values, kind)
         is_complete = _is_complete(state, scope, staged)
-        versions = Versions(state, staged, live, kind, shows_present=is_complete or table.from_database)
+        versions = VersionQueries(state, staged, live, kind, shows_present=is_complete or table.from_database)
         arrived, written = state.scratch("arrived"), state.scratch("versions")
         edits = [one_row_per_key(state, staged)] if staged.from_source else []
         edits.append(StageEdit("date the rows that differ", creates=(arrived, versions.arrived()), aside=True))

@@ -29,7 +29,7 @@ _UNDATED, _STORED, _LATE, _GONE_BACK, _FOLLOWS, _RETURNS, _RETRACTS, _TIED = ran
 _PAST = (_UNDATED, _LATE, _GONE_BACK)
 
 
-class Versions:
+class VersionQueries:
     def __init__(self, state: TableState, staged: Staged, live: exp.Expr | None, kind: str, *, shows_present: bool):
         """`live` gives the live rows, with the staged rows' columns. `kind` is the type of `valid_from`."""
         self.shows_present = shows_present
