@@ -28,7 +28,7 @@ def test_every_table_equals_dbts_day_after_day_and_each_can_take_over_from_the_o
             ours, theirs = theirs, ours
         for folder in pair:
             folder.rows(change)
-            if day == 1:
+            if day == 2:
                 # The file alone would now make `share` an integer, and `nothing` stays empty.
                 seed = folder.root / "seeds/countries.csv"
                 seed.write_text(seed.read_text().replace("1.5", "3"))
@@ -43,7 +43,8 @@ def test_every_table_equals_dbts_day_after_day_and_each_can_take_over_from_the_o
         pivot = [column for _, column, *_ in found[f"{ours.schema}.by_status"][0]]
         assert ("returned" in pivot) == (day > 0)
         if day == 1:
-            assert results[f"{ours.schema}.customer_totals"].load.refresh == "incremental"
+            for name in ("customer_totals", "listed_totals"):
+                assert results[f"{ours.schema}.{name}"].load.refresh == "incremental"
     assert len(expected) > 30
     assert ours.rows("select total from report.best") == ours.rows("select max(total) from customer_totals")
     if ours.url:

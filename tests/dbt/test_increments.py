@@ -50,10 +50,10 @@ def met(project, **rule):
         return session.ask("from live order by all")[1]
 
 
-@pytest.mark.parametrize(("partition", "kept"), [(["day"], [(1, "old")]), ([], [])])
+@pytest.mark.parametrize(("partition", "kept"), [(["day"], [(1, "old"), (None, "old")]), ([], [])])
 def test_insert_overwrite_replaces_the_partitions_that_have_new_rows_or_else_the_table(project, partition, kept):
-    found = met(project, strategy="insert_overwrite", unique_key=partition, nulls_match=True)
-    assert found == [*kept, (2, "new"), (2, "new"), (None, "new")]
+    found = met(project, strategy="insert_overwrite", unique_key=partition)
+    assert sorted(found, key=repr) == sorted([*kept, (2, "new"), (2, "new"), (None, "new")], key=repr)
 
 
 def test_a_merge_refuses_two_new_rows_for_one_live_row_where_the_warehouse_would(project):

@@ -5,20 +5,22 @@ import shutil
 import subprocess
 import zipfile
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
-from downwind.errors import DownwindError
+from downwind.deploy.deployment import deployed
+from downwind.deploy.once import Once
 from downwind.project.dbt import process
 from downwind.project.manifest import read_manifest
 from downwind.project.releases import whole_releases
 from downwind.runner.attempt import Options
-from downwind.runner.builder import build
 from downwind.runner.context import BuildContext
-from downwind.runner.project_hooks import project_hooks
 from downwind.runner.runner import build_tables
+from support.databases import PASSWORD, Database
 from support.dbt import DAYS, SALT, DbtFolder, dbt_executable
-from support.folder import DOWNWIND
+from support.servers import eventually
 
 pytestmark = pytest.mark.long
 
@@ -44,7 +46,8 @@ def test_validate_says_how_each_node_is_handled_and_needs_no_dbt_while_no_file_c
     monkeypatch.setenv("DOWNWIND_DBT", "/nowhere/dbt")
     found = shop.json("validate")
     nodes = {table["name"].partition(".")[2]: table["dbt"] for table in found["tables"] if table["dbt"]}
-    late = ["batched", "blanked", "by_status", "every_column", "orders_with_deletions", "salted", "this_year"]
+    late = ["batched", "blanked", "by_status", "every_column", "listed_orders", "listed_totals"]
+    late += ["orders_with_deletions", "salted", "this_year"]
     assert sorted(name for name, node in nodes.items() if node["handling"] == "late") == late
     by_dbt = {name for name, node in nodes.items() if node["checks"] == "after"}
     assert by_dbt == {"custom", "in_python", "own_strategy"}
@@ -161,17 +164,79 @@ def test_one_command_builds_both_ways_and_compares(shop):
     assert shop.rows("select schema_name from duckdb_schemas() where schema_name like 'compare%'") == []
 
 
-def test_through_airflow_every_table_is_what_run_gives(shop):
+def test_through_airflow_every_table_is_what_run_gives_and_a_release_needs_dbt_only_for_a_late_model(
+    shop, tmp_path, postgres_server, monkeypatch
+):
+    """One Airflow serves both the shop, as under `up`, and a release that builds in PostgreSQL."""
     shop.rows(DAYS[1])
     shutil.copyfile(shop.root / "warehouse.duckdb", shop.root.parent / "second.duckdb")
     shop.build()
     expected = shop.contents()
     shutil.copyfile(shop.root.parent / "second.duckdb", shop.root / "warehouse.duckdb")
-    done = subprocess.run([*DOWNWIND, "up", "--once", "--json"], cwd=shop.root, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert {table["status"] for table in json.loads(done.stdout)["tables"]} == {"published"}
-    # Each task runs the project's hooks, which write to `audit`.
-    assert {**shop.contents(), "main.audit": None} == {**expected, "main.audit": None}
+    context, dbt = shop.context(), tmp_path / "dbt"
+    dbt.symlink_to(dbt_executable())
+    monkeypatch.setenv("REMOTE_PASSWORD", PASSWORD)
+    remote = deploy_remote(
+        tmp_path / "remote", Database(postgres_server).url, dbt, shop.root / ".downwind/airflow/dags"
+    )
+    shutil.rmtree(remote.root)
+    dbt.unlink()
+
+    def audit(ends):
+        found = remote.rows("select what from audit") if remote.rows("select to_regclass('audit')") != [(None,)] else []
+        return found.count(("end",)) >= ends and found
+
+    with deployed(context.project, 0, None, clocks=False) as deployment:
+        assert {result.status for result in Once(context, deployment.airflow).run()} == {"published"}
+        assert shop.contents() == expected
+
+        assert eventually(lambda: audit(1)) == [("start",), ("end",)]
+        errors = dict(remote.rows("select table_name, error from downwind.loads"))
+        assert "dbt is needed here" in errors.pop("public.pivoted")
+        assert errors == dict.fromkeys(["public.colours", "public.shade", "public.painted"])
+        assert remote.rows("select * from painted order by 1") == [("blue", "dark"), ("red", "dark")]
+
+        dbt.symlink_to(dbt_executable())
+        deployment.airflow.client.trigger("remote.public.pivoted")
+        assert eventually(lambda: audit(2)) == [("start",), ("end",)] * 2
+        assert remote.rows("select blue, red from pivoted") == [(1, 1)]
+        runs = partial(deployment.airflow.client.runs, dag_id_pattern="remote.public.", state=["success"])
+        eventually(
+            lambda: {run["dag_id"] for run in runs()} == {f"remote.{name}" for name in [*errors, "public.pivoted"]}
+        )
+
+
+def deploy_remote(root, url, executable, dags):
+    remote = DbtFolder(root, url)
+    remote.write(
+        "dbt_project.yml",
+        """
+        name: remote
+        profile: shop
+        on-run-start: ["create table if not exists audit (what text)", "insert into audit values ('start')"]
+        on-run-end: insert into audit values ('end')
+        """,
+    )
+    remote.write("seeds/colours.csv", "colour\nred\nblue\n")
+    remote.write("models/shade.sql", "select 'dark' as shade")
+    remote.write("models/painted.sql", "select * from {{ ref('colours') }}, {{ ref('shade') }}")
+    remote.write("tests/all_painted.sql", "select * from {{ ref('painted') }} where shade is null")
+    remote.write(
+        "models/pivoted.sql",
+        """
+        select 1 as one
+        {% for row in (run_query("select colour from " ~ ref("painted")) if execute else []) %}
+          , count(*) filter (where colour = '{{ row[0] }}') as {{ row[0] }}
+        {% endfor %}
+        from {{ ref("painted") }}
+        """,
+    )
+    # Its day turns half a day from now, whenever the test runs.
+    remote.init(executable).configure(f"day_starts: '{datetime.now(UTC) + timedelta(hours=12):%H:%M}'")
+    assert "password is only in dbt's profile" in " ".join(remote.cli("deploy", str(dags), "--dry-run").output.split())
+    done = remote.cli("deploy", str(dags), "--warehouse", url.replace(PASSWORD, "${REMOTE_PASSWORD}"))
+    assert (done.exit_code, "password" in done.output) == (0, False), done.output
+    return remote
 
 
 def test_errors_name_the_dbt_file_plan_follows_an_edit_and_a_difference_fails_the_comparison(tmp_path):
@@ -185,6 +250,7 @@ def test_errors_name_the_dbt_file_plan_follows_an_edit_and_a_difference_fails_th
     small.write("models/first.sql", "select 1 as a, 2 as b")
     small.write("models/left.sql", "select a from {{ ref('first') }}")
     small.write("models/right.sql", "select b, random() as luck from {{ ref('first') }}")
+    small.write("models/named.sql", "select '{{ this }}' as own, '{{ ref('first').schema }}' as other")
     small.init()
     for arguments in (
         ["init", "-q"],
@@ -204,43 +270,11 @@ def test_errors_name_the_dbt_file_plan_follows_an_edit_and_a_difference_fails_th
 
     small.build()
     assert small.rows("select a from warehouse.warehouse.left") == [(1,)]
+    untracked = subprocess.run(["git", "status", "--porcelain"], cwd=small.root, capture_output=True, text=True).stdout
+    assert untracked.splitlines() == [" M models/first.sql", "?? warehouse.duckdb"]
     small.write("models/left.sql", "select nothing from {{ ref('first') }}")
     assert small.failure().problem.file == "models/left.sql"
     for text, message in (("{{ ref('frist') }}", "'frist' which was not found"), ("{{ shout() }}", "'shout' is undef")):
         small.write("models/left.sql", f"select * from {text}")
         [problem] = small.errors()
         assert (problem.file, message in problem.message) == ("models/left.sql", True), problem
-
-
-def test_a_table_that_another_nodes_hook_writes_to_is_never_taken_as_unchanged(tmp_path):
-    small = DbtFolder(tmp_path / "small")
-    small.write("dbt_project.yml", "name: shop\nprofile: shop\nmodels: {+materialized: table}\n")
-    small.write("models/first.sql", "select 1 as v")
-    hook = "update {{ ref('first') }} set v = v + 1000"
-    small.write("models/second.sql", f'{{{{ config(post_hook="{hook}") }}}} select v from {{{{ ref("first") }}}}')
-    small.write("models/third.sql", "select first.v from {{ ref('first') }}, {{ ref('second') }}")
-    small.init().write("downwind.yml", (small.root / "downwind.yml").read_text() + "defaults: {load: auto}\n")
-    for _ in range(2):
-        small.build()
-        assert [small.rows(f"select v from {name}") for name in ("first", "second", "third")] == [
-            [(1001,)],
-            [(1,)],
-            [(1001,)],
-        ]
-
-
-def test_a_tasks_closing_hook_may_need_a_table_that_is_still_to_be_built(tmp_path, caplog):
-    small = DbtFolder(tmp_path / "small")
-    small.write("dbt_project.yml", "name: shop\nprofile: shop\non-run-end: select missing from main.second\n")
-    small.write("models/first.sql", "select 1 as v")
-    small.write("models/second.sql", "select v from {{ ref('first') }}")
-    context = small.init().context()
-
-    def task(name):
-        with project_hooks(context, [name], more_follow=True) as results:
-            results.append(build(context, context.project.tables[name], Options()))
-
-    task("main.first")
-    assert "not built yet" in caplog.text
-    with pytest.raises(DownwindError, match="missing"):
-        task("main.second")

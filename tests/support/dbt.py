@@ -83,12 +83,14 @@ class DbtFolder(Folder):
         self.write("profiles.yml", json.dumps({"shop": {"target": "live", "outputs": {"live": target}}}))
         self.write("dbt_project.yml", "name: shop\nprofile: shop\n")
 
-    def init(self):
-        result = self.command(
-            "init", str(self.root), "--dbt", str(self.root), "--dbt-executable", str(dbt_executable())
-        )
+    def init(self, executable=None):
+        executable = executable or dbt_executable()
+        result = self.command("init", str(self.root), "--dbt", str(self.root), "--dbt-executable", str(executable))
         assert result.exit_code == 0, result.output
         return self
+
+    def configure(self, settings):
+        self.write("downwind.yml", f"{(self.root / 'downwind.yml').read_text()}{settings}\n")
 
     def with_shop(self):
         """Downwind loads `raw.rates` for dbt's models, and has a model that reads one of them."""

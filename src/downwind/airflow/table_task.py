@@ -20,7 +20,7 @@ from downwind.runner.builder import build
 from downwind.runner.context import BuildContext
 from downwind.runner.deferred_job import StillRunningError
 from downwind.runner.live_checks import check_ancestors
-from downwind.runner.project_hooks import project_hooks
+from downwind.runner.project_hooks import task_hooks
 from downwind.runner.result import Result
 from downwind.schedule.history import Histories
 from downwind.schedule.readiness import readiness
@@ -85,14 +85,12 @@ def run_table(
             try:
                 # One run may have been started by several wakes, and by its own tick too.
                 ranges = dict.fromkeys(each.backfill for each in rebuilds if each.backfill)
-                with project_hooks(build_context, [table.name], more_follow=True) as results:
+                with task_hooks(build_context, table.name, rebuilds):
                     for dates in ranges if resumed is None else ():
                         backfill = replace(options, backfill=dates, deferral=None)
-                        results.append(build_or_backfill(build_context, table, backfill))
-                        _report(task, results[-1])
+                        _report(task, build_or_backfill(build_context, table, backfill))
                     if not ranges or verdict.ready or resumed or not all(each.backfill for each in rebuilds):
-                        results.append(build(build_context, table, options))
-                        _report(task, results[-1])
+                        _report(task, build(build_context, table, options))
             except StillRunningError as running:
                 defer(task, release, context, project, running, resumed)
         # Even with no build, as an earlier try may have died between its publish and these.

@@ -4,8 +4,8 @@ Each table has a version, which rises when its rows may have changed; a view's r
 versions of the inputs that it read. The rows that changed between two versions are in the input's table of changes.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from sqlglot import exp
@@ -41,9 +41,8 @@ def is_small(project: Project, table: Table, log: Histories) -> bool:
     return all(load and (load.rows_total or 0) < SMALL_ROWS for load in loads)
 
 
-def why_untracked(project: Project, model: Table | None, names: Iterable[str]) -> str | None:
+def why_untracked(project: Project, model: Table | None, tables: Sequence[Table]) -> str | None:
     """Why a model's query over these tables and views, or any query, could give other rows with no change recorded."""
-    tables = [project.tables[name] for name in names]
     for table in [*([model] if model else []), *(table for table in tables if table.is_view)]:
         subject = "" if table is model else f"in {table.name}, "
         if table.volatile:
@@ -71,6 +70,11 @@ class Inputs:
     log_schema: str
     edited: frozenset[str] = frozenset()
     """Those whose rows have been counted, and are not as many as the log says."""
+    rendered: Mapping[str, Table] = field(default_factory=dict)
+    """The views that dbt renders late, with the SQL that they have in the warehouse."""
+
+    def as_built(self, name: str) -> Table:
+        return self.rendered.get(name) or self.project.tables[name]
 
     @cached_property
     def basis(self) -> Basis:
@@ -91,7 +95,7 @@ class Inputs:
     @property
     def why_untracked(self) -> str | None:
         """Why the model's query could give other rows although the log shows no change."""
-        return why_untracked(self.project, self.table, self.of_query)
+        return why_untracked(self.project, self.table, list(map(self.as_built, self.of_query)))
 
     def why_unknown(self, name: str) -> str | None:
         """Why the rows that changed in one table or view cannot be listed."""
@@ -125,9 +129,8 @@ class Inputs:
     def are_unchanged(self, names: Iterable[str]) -> bool:
         """Whether these tables and views surely have the rows that the last build saw."""
         reached = self.project.through_views(names)
-        return not (
-            why_untracked(self.project, None, reached) or any(map(self.why_unknown, reached)) or self.changed(reached)
-        )
+        untracked = why_untracked(self.project, None, list(map(self.as_built, reached)))
+        return not (untracked or any(map(self.why_unknown, reached)) or self.changed(reached))
 
     def size(self, name: str) -> int:
         live = self.log[name].published

@@ -1,4 +1,4 @@
-"""How each node of a dbt project is handled, for `downwind validate`."""
+"""How each node of a dbt project is handled, for `downwind validate` and `deploy`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from rich.console import Console
 
 from downwind.cli.output import grid
 from downwind.errors import count
+from downwind.project.dbt.profiles import signs_in_by_profile
 from downwind.project.project import Project
 from downwind.project.table import Table
 
@@ -61,6 +62,19 @@ def print_listing(out: Console, project: Project) -> None:
     out.print(f"dbt {whole['version']}: {kinds}. Workers need {'dbt' if whole['workers_need_dbt'] else 'no dbt'}.")
     if whole["unit_tests"]:
         out.print(f"Left to `dbt test`: {count(whole['unit_tests'], 'unit test')}.")
+
+
+def deploy_notes(project: Project) -> Iterator[str]:
+    """What the workers must have, which the release does not."""
+    if project.dbt is None or project.settings.dbt is None or project.runs_locally:
+        return
+    if signs_in_by_profile(project.settings.warehouse, project.root, project.settings.dbt):
+        yield (
+            "Warning: the warehouse's password is only in dbt's profile, and workers do not read that. Write "
+            "user:${NAME}@ in `warehouse` and set NAME on the workers, or name one of Airflow's connections."
+        )
+    if project.dbt.archive:
+        yield "Some tasks need dbt on their worker. `downwind validate` says which."
 
 
 def _phrases(own: dict[str, Any]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from downwind.buckets import Folder
 from downwind.cli.common import ProjectOptions
+from downwind.cli.dbt_listing import deploy_notes
 from downwind.cli.output import console, grid, print_json
 from downwind.cli.plan_command import print_plan
 from downwind.deploy.compatibility import check_remote
@@ -150,7 +151,7 @@ def _notes(project: Project) -> list[str]:
         notes.append(f"The files of {listed(kept)} are part of the release: new ones arrive only by another deploy.")
     if any((project.root / OWN_DAGS).rglob("*.py")):
         notes.append(f"The hand-written DAGs in {OWN_DAGS}/ are not part of a release. Ship them as your other DAGs.")
-    return notes
+    return [*notes, *deploy_notes(project)]
 
 
 def _report(headline: str, found: ReleaseDiff, notes: list[str], as_json: bool) -> None:

@@ -11,6 +11,7 @@ from sqlglot import exp
 from downwind import sql
 from downwind.checks.check import CheckResult
 from downwind.project.connections import Connections
+from downwind.project.definition import Definition
 from downwind.project.project import Project
 from downwind.project.renderer import Renderer, StagedTable
 from downwind.sql.query import ColumnTypes
@@ -67,6 +68,8 @@ class Producer(ABC):
         """It compares the table's rows with its source's, so they must be counted."""
         self.files: Sequence[Mapping[str, object]] = ()
         """Rows for the log's `files`."""
+        self.rendered: Definition | None = None
+        """What dbt rendered for this build, where later builds go by that."""
 
     def look_up(self, session: Session) -> None:  # noqa: B027
         """Reads from the warehouse what the extraction needs to know."""
@@ -76,6 +79,9 @@ class Producer(ABC):
 
     def interrupt(self) -> None:  # noqa: B027
         """Stops the extraction. Called from another thread."""
+
+    def prepare(self, session: Session) -> None:  # noqa: B027
+        """Settles what a build or a preview will run. It may change `state` and `scope`."""
 
     def before(self, session: Session) -> None:  # noqa: B027
         """Runs what comes before the build's transaction."""

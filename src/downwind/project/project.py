@@ -73,7 +73,8 @@ class Project:
         """Each table whose columns may have a collation, which no type shows, with the model that gives it."""
         found: dict[str, str] = {}
         for name, table in self.tables.items():
-            own = name if re.search(r"(?i)\bcollate\b", table.sql or "") else None
+            collates = re.search(r"(?i)\bcollate\b", table.sql or "") or (table.dbt and table.dbt.may_collate)
+            own = name if collates else None
             if origin := own or next((found[other] for other in table.query_reads if other in found), None):
                 found[name] = origin
         return found

@@ -17,6 +17,7 @@ from downwind.producers.producer import Producer, ProducerContext
 from downwind.project.definition import Definition
 from downwind.project.table import Table
 from downwind.runner.context import BuildContext
+from downwind.runner.dbt_views import rendered_views
 from downwind.runner.deferred_job import DeferralState, DeferredJob
 from downwind.runner.limits import Stopwatch, peak_memory_mb
 from downwind.runner.protection import protect
@@ -85,6 +86,7 @@ class Attempt:
         self.checks: list[CheckResult] = []
         self.measures: list[Measure] = []
         self.notes: list[str] = []
+        self._rendered: Definition | None = None
         self.all_files = self.committed = False
         # What dbt does to a table that it builds itself is not ours to promise.
         self.bad_rows_are_live = table.load == "dbt"
@@ -219,6 +221,10 @@ class Attempt:
         if self.why_plain and self.options.publish and scope.reason != self.why_plain:
             self.notes.append(f"its changes were not recorded, as {self.why_plain}")
 
+    def record_rendering(self, rendered: Definition | None) -> None:
+        self._rendered = rendered
+        self.record(rendering=rendered and rendered.rows)
+
     def record_columns(self, columns: Columns) -> None:
         families: dict[str, str] = {name: self.context.warehouse.dialect.family(kind) for name, kind in columns.items()}
         self.record(
@@ -245,6 +251,8 @@ class Attempt:
         is_new = not was_kept and self.load.definition == table.fingerprint.rows
         if is_new and table.name not in context.kept_definitions:
             write_definitions(session, {table.name: Definition.of(table, context.project.env)})
+        if (rendered := self._rendered) and rendered.sql and not (live and live.rendering == rendered.rows):
+            write_definitions(session, {table.name: rendered})
         self.record(definition_kept=was_kept or is_new)
 
     def succeed(self) -> Result:
@@ -282,6 +290,8 @@ class Attempt:
         # The histories are copied, as other builds in this process go on to replace them.
         known = {name: log[name] for name in [table.name, *context.project.through_views(table.reads)]}
         edited = self._edited(session, known, now) if columns or kind == "view" else frozenset()
+        reads_views = table.follows_changes and context.project.dbt
+        rendered = rendered_views(session, context.project, known, context.warehouse.catalog) if reads_views else {}
         state = TableState(
             table=table,
             dialect=context.warehouse.dialect,
@@ -291,7 +301,7 @@ class Attempt:
             kind=kind,
             columns=columns,
             history=log[table.name],
-            inputs=Inputs(context.project, table, known, session.log_schema, edited),
+            inputs=Inputs(context.project, table, known, session.log_schema, edited, rendered),
             why_plain=self.why_plain,
             redefined=why_redefined(context.project, table, log) is not None,
             full_refresh=options.full_refresh,

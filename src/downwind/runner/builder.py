@@ -108,6 +108,8 @@ def _build_once(attempt: Attempt) -> Result:
             published_after(session, table.name, found.number if found else 0),
         )
         _create_schemas(session, producer.state)
+        producer.prepare(session)
+        attempt.record_rendering(producer.rendered)
         producer.before(session)
         scratch = Scratch(session, producer.state.scratch)
         try:

@@ -13,13 +13,14 @@ from downwind import sql
 from downwind.changes.comparison import Comparison, compare_tables
 from downwind.errors import DownwindError
 from downwind.producers.dbt.delegated import build_with_dbt
-from downwind.producers.dbt.rendering import Rendering, dbt_project
+from downwind.producers.dbt.rendering import Rendering
+from downwind.producers.dbt.run_hooks import RunHooks
+from downwind.project.dbt.text import names_in_a_string
 from downwind.project.environments import prefixed
 from downwind.project.project import Project
 from downwind.project.table import Table
 from downwind.runner.attempt import Options
 from downwind.runner.context import BuildContext
-from downwind.runner.project_hooks import project_hooks
 from downwind.runner.result import Result
 from downwind.runner.runner import build_tables
 from downwind.runner.selection import Environment
@@ -49,10 +50,10 @@ def compare_with_dbt(
     project: Project, names: Collection[str], ignored: Collection[str], say: Callable[[str], None], *, keep: bool
 ) -> list[Verdict]:
     """Tables that are not among the names are read from production."""
-    lenient = replace(project, tables={name: _lenient(table) for name, table in project.tables.items()})
-    context = BuildContext(Environment(lenient, OURS).of(names))
-    own = {name: prefixed(name, OURS) for name in project.tables if name in names}
     schemas = {project.tables[name].schema_name for name in names}
+    tables = {name: _rendered_for_its_place(_lenient(table), schemas) for name, table in project.tables.items()}
+    context = BuildContext(Environment(replace(project, tables=tables), OURS).of(names))
+    own = {name: prefixed(name, OURS) for name in project.tables if name in names}
     with _scratch_schemas(context, schemas, keep=keep):
         say("Building with dbt.")
         errors = _build_with_dbt(context, own)
@@ -80,6 +81,17 @@ def _lenient(table: Table) -> Table:
     """A failed test would hide the table and its readers. Grants would show scratch tables to others."""
     checks = tuple(replace(check, severity="warn") for check in table.checks)
     return table.model_copy(update={"checks": checks, "grants": {}})
+
+
+def _rendered_for_its_place(table: Table, schemas: Collection[str]) -> Table:
+    """A string like '{{ this }}' is not redirected, so it would have production's schema where dbt's has another."""
+    node = table.dbt
+    if node is None or node.first is None or node.late:
+        return table
+    texts = [table.sql, *(hook.sql for hook in (*node.first.pre_hooks, *node.first.post_hooks))]
+    if not any(names_in_a_string(text, table.dialect, schemas) for text in texts if text):
+        return table
+    return table.model_copy(update={"dbt": node.model_copy(update={"late": "a string in it names a schema"})})
 
 
 @contextmanager
@@ -111,9 +123,8 @@ def _build_with_dbt(context: BuildContext, own: dict[str, str]) -> dict[str, str
     edges = [(nodes[other].id, node.id) for built, node in nodes.items() for other in project.tables[built].query_reads]
     ids = [name for node in nodes.values() for name in (node.id, *node.functions)]
     rendering = Rendering(project, warehouse.dialect, warehouse.catalog, connections=context.connections)
-    starting = replace(project, dbt=dbt_project(project).model_copy(update={"on_run_end": ()}))
-    with project_hooks(BuildContext(starting), nodes):
-        errors = build_with_dbt(rendering, warehouse, ids, edges=edges)
+    RunHooks(project, warehouse, context.connections).start(nodes)
+    errors = build_with_dbt(rendering, warehouse, ids, edges=edges)
     return {name: errors[nodes[built].id] for name, built in own.items() if nodes[built].id in errors}
 
 

@@ -74,6 +74,7 @@ def record_changes(attempt: Attempt, scratch: Scratch, plan: BuildPlan, leaving:
     state, session, change, last = plan.state, scratch.session, plan.change, plan.state.history.published
     table, readers = state.table, attempt.context.project.followers(state.table.name)
     is_same_view = last and table.is_view and last.load == "view" and not state.redefined
+    is_same_view = is_same_view and last and last.rendering == attempt.load.rendering
     if last and is_same_view and last.column_families in (None, attempt.load.column_families):
         return Recording({"version": last.rows_version})
     if last is None or not table.strategy.stores_rows:

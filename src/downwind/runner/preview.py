@@ -40,6 +40,7 @@ def preview(context: BuildContext, table: Table, *, full_refresh: bool) -> Previ
             return None
 
         producer = attempt.begin(session, preview=True)
+        producer.prepare(session)
         is_unchanged = producer.scope.unchanged
         scratch = Scratch(session, producer.state.scratch, preview=True)
         renderer = producer.context.renderer(column_types)

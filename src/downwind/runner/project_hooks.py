@@ -1,46 +1,38 @@
-"""What a project has run before and after its builds: once in `downwind run`, and in each of Airflow's tasks."""
+"""What a project has run before and after its builds: a dbt project's `on-run-start` and `on-run-end`."""
 
-import logging
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from downwind.errors import DownwindError
+from downwind.project.project import Project
 from downwind.runner.context import BuildContext
 from downwind.runner.result import Result
+from downwind.schedule.rebuild import Rebuild
 
 
 @contextmanager
-def project_hooks(
-    context: BuildContext, names: Collection[str], *, publish: bool = True, more_follow: bool = False
-) -> Iterator[list[Result]]:
-    """The caller adds each result to the list. With `more_follow`, other tasks go on to build the other tables."""
-    project, warehouse = context.project, context.warehouse
+def project_hooks(context: BuildContext, names: Collection[str], *, publish: bool = True) -> Iterator[list[Result]]:
+    """Around all of one process's builds. The caller adds each result to the list."""
+    project = context.project
     results: list[Result] = []
-    nodes = {name: node.id for name in names if (node := project.tables[name].dbt)}
-    if not (nodes and publish and project.dbt and (project.dbt.on_run_start or project.dbt.on_run_end)):
+    if not (publish and _has_hooks(project) and any(project.tables[name].dbt for name in names)):
         yield results
         return
-    # Imported late, as most projects have none.
-    from downwind.producers.dbt.rendering import Rendering
-    from downwind.producers.dbt.run_hooks import run_hooks
+    from downwind.producers.dbt.run_hooks import RunHooks  # Imported late, as most projects have none.
 
-    rendering = Rendering(project, warehouse.dialect, warehouse.catalog, connections=context.connections)
-    run_hooks(project.dbt.on_run_start, rendering, warehouse, {project.tables[name].schema_name for name in nodes})
+    hooks = RunHooks(project, context.warehouse, context.connections)
+    hooks.start(names)
     yield results
-    own = [result for result in results if result.name in nodes]
-    outcomes = [(nodes[result.name], result.status, result.load.seconds if result.load else 0) for result in own]
-    try:
-        run_hooks(project.dbt.on_run_end, rendering, warehouse, outcomes=outcomes)
-    except DownwindError as error:
-        # It may read a table that waits for this one, and so to fail here would stop the first build for good.
-        if not (more_follow and _has_unbuilt_nodes(context)):
-            raise
-        logging.getLogger("downwind").warning(
-            "Some of dbt's tables are not built yet, so this is passed over: %s", error
-        )
+    hooks.end({result.name: (result.status, result.load.seconds if result.load else 0) for result in results})
 
 
-def _has_unbuilt_nodes(context: BuildContext) -> bool:
-    names = {name for name, table in context.project.tables.items() if table.dbt}
-    with context.warehouse.session("looking for unbuilt tables") as session:
-        return bool(names - session.existing(names))
+def task_hooks(context: BuildContext, name: str, rebuilds: Sequence[Rebuild]) -> AbstractContextManager[None]:
+    """Around the builds of one of Airflow's tasks."""
+    if not _has_hooks(context.project):
+        return nullcontext()
+    from downwind.runner.dbt_runs import SharedRun
+
+    return SharedRun(context, name, rebuilds).joined()
+
+
+def _has_hooks(project: Project) -> bool:
+    return bool(project.dbt and (project.dbt.on_run_start or project.dbt.on_run_end))

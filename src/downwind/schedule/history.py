@@ -97,6 +97,8 @@ class Load:
     """Of its task in Airflow. A cleared task runs again in the same DAG run."""
     column_types: dict[str, str] | None = None
     """As the warehouse writes them."""
+    rendering: str | None = None
+    """A hash of the SQL that dbt rendered for this build. For a view, `definitions` has that SQL under it."""
 
     @property
     def rows_version(self) -> int:

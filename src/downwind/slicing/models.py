@@ -22,7 +22,7 @@ from downwind.warehouses.protocol import Session
 
 def sliced_model(session: Session, renderer: Renderer, inputs: Inputs, columns: Columns) -> SlicedModel:
     """`columns` are those of the live table."""
-    project, dialect = inputs.project, session.dialect
+    dialect = session.dialect
     names = TableNames(inputs.of_query, dialect.name, renderer.catalog)
     known: dict[str, Columns] = {inputs.table.name: columns}
 
@@ -39,7 +39,7 @@ def sliced_model(session: Session, renderer: Renderer, inputs: Inputs, columns: 
     def catalog(node: exp.Table) -> StoredTable | QueryText:
         if (name := names.table(node)) is None:
             raise NotSliceableError(f"{exp.table_name(node)} is not one of the project's tables")
-        table = project.tables[name]
+        table = inputs.as_built(name)
         return (
             text_of(table)
             if table.is_view

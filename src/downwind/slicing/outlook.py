@@ -12,6 +12,7 @@ from sqlglot import exp
 from downwind.changes.inputs import why_untracked
 from downwind.errors import listed
 from downwind.project.columns import ProjectColumns
+from downwind.project.dbt.rendered import NOT_RENDERED
 from downwind.project.project import Project
 from downwind.project.table import Table
 from downwind.slicing.analysis import StoredTable
@@ -48,9 +49,12 @@ class Outlooks:
     def of(self, table: Table) -> Outlook:
         project = self._project
         inputs = project.through_views(table.query_reads)
-        if reason := why_untracked(project, table, inputs):
+        model_table, *read = (_as_if_rendered(each) for each in [table, *(project.tables[name] for name in inputs)])
+        if reason := why_untracked(project, model_table, read):
             return Outlook(reason=reason)
-        texts = [table, *(project.tables[name] for name in inputs if name in project.views)]
+        texts = [table, *(each for each in read if each.is_view)]
+        if any(each.opaque for each in texts):
+            return Outlook()
         guessed = sorted({name for each in texts for name in self._named_columns(each)})
 
         def catalog(node: exp.Table) -> StoredTable | QueryText:
@@ -93,6 +97,11 @@ class Outlooks:
             ):
                 found.add(column.name if column.this.args.get("quoted") else column.name.lower())
         return found | {name.name.lower() for join in tree.find_all(exp.Join) for name in join.args.get("using") or ()}
+
+
+def _as_if_rendered(table: Table) -> Table:
+    """That dbt has still to render it is no reason for a full refresh."""
+    return table.model_copy(update={"volatile": None}) if table.volatile == NOT_RENDERED else table
 
 
 def _doubted(texts: Sequence[Table], tables: int) -> tuple[type[NotSliceableError], ...]:

@@ -30,7 +30,7 @@ ADDED: Mapping[int, Mapping[str, tuple[str, ...]]] = {
         "measures": ("logged_at",),
         "definitions": tuple(COLUMNS["definitions"]),
     },
-    4: {"loads": ("try_number", "column_types")},
+    4: {"loads": ("try_number", "column_types", "rendering"), "dbt_runs": tuple(COLUMNS["dbt_runs"])},
 }
 """The columns that each format added. A table all of whose columns are listed is new."""
 

@@ -53,6 +53,7 @@ LOAD_COLUMNS = {
     "definition_kept": "boolean",
     "try_number": "bigint",
     "column_types": "text",
+    "rendering": "text",
 }
 _CHECK_COLUMNS = {
     "load_id": "text",
@@ -110,6 +111,14 @@ COLUMNS = {
         "content": "text",
     },
     "drops": {"load_id": "text", "table_name": "text", "dropped_at": "timestamptz"},
+    "dbt_runs": {
+        "event_id": "text",
+        "project": "text",
+        "number": "bigint",
+        "step": "text",
+        "digest": "text",
+        "logged_at": "timestamptz",
+    },
 }
 
 

@@ -32,7 +32,6 @@ class DbtIncremental(DbtProducer):
             return staged
 
     def preview(self, session: Session, column_types: ColumnTypes) -> tuple[StageEdit, Staged]:
-        self.prepare(session)
         batch = self.recipe.batches[-1] if self.recipe.batches else Batch(sql=self._text(session), window="true")
         stage, columns = self.state.scratch("stage"), self.supposed_columns(session)
         deletes = []

@@ -53,7 +53,6 @@ class DbtProducer(Producer):
         process.stop()
 
     def before(self, session: Session) -> None:
-        self.prepare(session)
         for hook in self.recipe.pre_hooks:
             if self._runs_before(hook):
                 for statement in self._statements(hook):

@@ -63,6 +63,8 @@ class Rendering:
     connections: Connections | None = None
     others: Mapping[str, StagedTable] = field(default_factory=dict)
     """Under `--no-publish`, the tables that were staged before it."""
+    was_repeatable: bool = False
+    """Whether what `ask` last gave came from the warehouse's answers alone."""
     _shapes: list[exp.Table] = field(default_factory=list)
 
     @property
@@ -130,6 +132,7 @@ class Rendering:
             with suppress(OSError, ValueError, KeyError, DownwindError):
                 kept = json.loads(file.read_bytes())
                 if all(hash_of(answer(kind, text)) == seen for kind, text, seen in kept["asked"]):
+                    self.was_repeatable = True
                     return kept["rendered"]
             asked.clear()
             found = self.start().ask(request, answer)
@@ -137,8 +140,9 @@ class Rendering:
             while self._shapes:
                 with suppress(DownwindError):  # The error that led here may have ended the transaction.
                     session.execute(sql.drop(self._shapes.pop()))
+        self.was_repeatable = found["repeatable"] and only_read
         with suppress(OSError):
-            if found["repeatable"] and only_read:
+            if self.was_repeatable:
                 write_atomically(file, json.dumps({"asked": asked, "rendered": found["rendered"]}), mode=0o600)
         return found["rendered"]
 
@@ -172,7 +176,9 @@ class Rendering:
         return cache / "downwind" / f"dbt-{dbt_project(self.project).digest}"
 
     def _kept(self, node_id: str) -> Path:
-        return self._work / "renderings" / dbt_project(self.project).digest / hash_of(node_id)
+        """On one machine, `run` and the tasks of a release share them."""
+        work = self.project.root / WORK_FOLDER if self.project.runs_locally else self._work
+        return work / "renderings" / dbt_project(self.project).digest / hash_of(node_id)
 
     def _run(self, session: Session, statement: Statement, staged: exp.Expr | None, run: Any) -> Any:
         if run and not statement.is_a_query:

@@ -25,7 +25,7 @@ from downwind.project.project import PROJECT_FILE
 
 Description = dict[str, Any]
 
-_RENDERED = ("key", "late", "error", "seen", "writes", "rendered")
+_RENDERED = ("key", "late", "volatile", "error", "seen", "writes", "rendered")
 _MAY_WRITE = re.compile(r"\b(insert|update|delete|merge|truncate|copy|alter|create|drop)\b", re.IGNORECASE)
 
 

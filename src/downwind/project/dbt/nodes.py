@@ -88,6 +88,8 @@ class Node(Settings):
     functions: tuple[str, ...] = ()
     """The function nodes that dbt must make first."""
     exposures: tuple[str, ...] = ()
+    may_collate: bool = False
+    """Its SQL is not known beforehand, and its settings or its macros have that word."""
     clock_columns: tuple[str, ...] = ()
     """Those of a snapshot whose values come from the time of its build."""
 

@@ -105,6 +105,13 @@ def with_password(connection: Connection, root: Path, settings: DbtSettings) -> 
     return connection
 
 
+def signs_in_by_profile(url: str, root: Path, settings: DbtSettings) -> bool:
+    """Whether a URL as it is typed has a user and no password, where the profile has one."""
+    with suppress(DownwindError):
+        return bool(re.match(r"\w+://[^:/@]+@", url) and read_profile(root, settings).fields.get("password"))
+    return False
+
+
 def _without_secrets(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _without_secrets(item) for key, item in value.items() if not _is_secret(str(key), item)}

@@ -8,13 +8,13 @@ from typing import Any
 
 import yaml
 from pydantic import ValidationError
-from sqlglot.errors import SqlglotError
 
 from downwind.errors import DownwindError, Problem
 from downwind.project.dbt.description import DbtSource, Description, hash_of
 from downwind.project.dbt.folder import WORK_FOLDER
 from downwind.project.dbt.nodes import Node, Recipe
 from downwind.project.dbt.process import tidied
+from downwind.project.dbt.rendered import NOT_RENDERED, UNPARSED, readable, why_hooks_rule_out_auto
 from downwind.project.dbt.text import Statement, statements, without_catalog
 from downwind.project.document import Document
 from downwind.project.fingerprint import fingerprint
@@ -33,6 +33,7 @@ Described = Mapping[str, Any]
 """A node or a test, as the plugin describes it."""
 
 _LOADS = {"view": "view", "incremental": "incremental", "snapshot": "snapshot"}
+_VOLATILE = "dbt renders it from the clock, the run or the environment"
 _NOT_FOR_DBT = ("cursor", "lookback", "missing_columns", "drift")
 
 
@@ -123,6 +124,7 @@ class NodeReader:
             **{key: node[key] for key in ("id", "name", "kind", "strategy", "full_refresh", "clock_columns")},
             late=None if by_dbt else node["late"],
             by_dbt=by_dbt,
+            may_collate=node.get("may_collate", False) and not text,
             remarks=tuple(self._remarks),
             first=None if by_dbt or first is None else first.model_copy(update={"sql": None}),
             later=self._recipes.get("later") if goes_on else None,
@@ -192,22 +194,20 @@ class NodeReader:
 
     def _why_not_auto(self, text: str) -> str | None:
         first = self._recipes.get("first")
-        if first is None or self._node["late"]:
-            return "it is rendered when it is built"
-        if self._query(text) is None:
-            return "Downwind cannot parse its SQL"
         if self._is_rewritten_by_a_hook:
             return "a hook writes to it"
-        if any(own.adds_an_index for own in self._hook_statements):
-            return "a hook makes an index on it"
-        return "it has a `sql_header` or a pre-hook" if first.header or first.pre_hooks else None
+        if first is None:
+            return _VOLATILE if self._node["volatile"] else None  # Each build looks at what is rendered for it.
+        if self._query(text) is None:
+            return UNPARSED
+        return why_hooks_rule_out_auto(self._name, first, self._hook_statements)
 
     def _model(self, text: str, load: str) -> dict[str, Any]:
         query = self._parsed.query = self._query(text) if text and load != "dbt" else None
         if query is None:
             if text and load != "dbt":
-                self._remarks.append("Downwind cannot parse its SQL, so it has no column lineage")
-            reason = "Downwind cannot parse its SQL" if text else "dbt renders it when it is built"
+                self._remarks.append(f"{UNPARSED}, so it has no column lineage")
+            reason = UNPARSED if text else _VOLATILE if self._node.get("volatile") else NOT_RENDERED
             return {"sql": (load != "dbt" and text) or self._node["code"], "opaque": True, "volatile": reason}
         if load == "full":
             return {"sql": query.statement.strip()}
@@ -216,10 +216,7 @@ class NodeReader:
 
     def _query(self, text: str) -> Query | None:
         if self._parsed.query is None:
-            with suppress(DownwindError, RecursionError, SqlglotError):
-                query = Query(text, self._names.dialect)
-                query.validate()
-                self._parsed.query = query if query.tables is not None and not query.variables else None
+            self._parsed.query = readable(text, self._names.dialect)
         return self._parsed.query
 
     @cached_property

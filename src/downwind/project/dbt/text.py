@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal
@@ -35,6 +36,9 @@ _ON_AN_OBJECT = re.compile(
 )
 _ADDS_AN_INDEX = re.compile(
     r"^create(?: unique)? index|^alter table .* add (?:constraint|primary|unique|foreign|check)"
+)
+_SETS_UP_THE_PROCESS = re.compile(
+    r"(?:set|reset|load|attach|pragma|call load_aws_credentials|create(?: or replace)?(?: temp\w*)? secret)\b"
 )
 _OF_THE_SESSION = re.compile(
     r"(?:set|reset|select|with|from|load|attach|use|pragma|show|describe|explain|create(?: or replace)? temp\w*)\b|\("
@@ -89,6 +93,13 @@ def _is_name(token: Token) -> bool:
 def dotted_names(text: str, dialect: str, catalog: str | None) -> set[str]:
     """All that could be a table's name, as schema.name in small letters, outside strings and comments."""
     return {mention.name for mention in _mentions(tokens_of(text, dialect), catalog, None)}
+
+
+def names_in_a_string(text: str, dialect: str, names: Collection[str]) -> bool:
+    with suppress(DownwindError):  # The warehouse will say what is wrong with it.
+        strings = [token.text.lower() for token in tokens_of(text, dialect) if "STRING" in token.token_type.name]
+        return any(name.lower() in string for string in strings for name in names)
+    return False
 
 
 def without_catalog(text: str, dialect: str, catalog: str | None, names: Collection[str]) -> str:
@@ -211,6 +222,10 @@ class Statement:
     @property
     def is_a_query(self) -> bool:
         return self.kind == "session" and self._words.startswith(("select", "with", "from", "describe", "show", "("))
+
+    @property
+    def sets_up_the_process(self) -> bool:
+        return bool(_SETS_UP_THE_PROCESS.match(self._words))
 
     @property
     def only_adds(self) -> bool:

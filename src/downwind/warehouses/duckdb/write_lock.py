@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from downwind.files import write_atomically
 from downwind.warehouses.protocol import BusyError
 
 _POLL_SECONDS = 0.01
@@ -27,7 +28,8 @@ class WriteLock:
         self._unwanted_until = 0.0
 
     def take(self, deadline: float) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        if not (ignored := self._folder / ".gitignore").exists():
+            write_atomically(ignored, "*\n")  # The folder lies beside the user's file, often in a repository.
         try:
             with self._next.acquire(_left(deadline), _POLL_SECONDS):
                 self._write_lock.acquire(_left(deadline), _POLL_SECONDS)

@@ -7,6 +7,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from dbt.version import __version__
 from .recipes import recipe, strategy_of, surroundings
 from .rendering import Renderer
 from .seeds import seed
+from .warehouse import NoWarehouse
 
 _STRATEGIES = {
     "append": "get_incremental_append_sql|get_insert_into_sql",
@@ -45,6 +47,8 @@ _OTHER_MERGES = (
     "merge_update_set_expressions",
     "partitions",
 )
+_MAX_PARTITION = "_dbt_max_partition"
+_COLLATE = re.compile(r"\bcollate\b", re.IGNORECASE)
 _PLAIN_TESTS = ("not_null", "unique", "accepted_values")
 
 
@@ -129,7 +133,10 @@ class _Description:
             found["definition"] = _hash(found["definition"], self._request["digests"].get(found["file"]))
         if found["by_dbt"] and node.resource_type == "seed":
             return found
-        return {**found, **self._rendered(node, found["definition"], lambda: self._recipes(node, found))}
+        found |= self._rendered(node, found["definition"], lambda: self._recipes(node, found))
+        if found["late"]:
+            found["may_collate"] = any(map(_COLLATE.search, [*self._renderer.code_of(node), str(config.to_dict())]))
+        return found
 
     def _recipes(self, node: Any, found: dict[str, Any]) -> dict[str, Any]:
         renderer = self._renderer
@@ -138,7 +145,13 @@ class _Description:
         if node.resource_type == "seed":
             renderer.fixed = seed(renderer, node, Path(self._request["work"], found["rows_file"]))
             return {"first": {**renderer.fixed, **surroundings(renderer, node)}}
-        recipes = {"first": recipe(renderer, node)}
+        try:
+            recipes = {"first": recipe(renderer, node)}
+        except (NoWarehouse, Exception):
+            # Its SQL must wait for the warehouse, but its hooks may write to other tables, which must be known now.
+            with suppress(Exception):
+                renderer.seen += _texts(surroundings(renderer, node)) if renderer.late else []
+            raise
         if found["kind"] in ("incremental", "snapshot"):
             renderer.incremental = True
             # What a later build asks takes nothing from what is known of a first.
@@ -176,6 +189,7 @@ class _Description:
         return {
             "key": None if error or renderer.uses_graph or renderer.is_volatile else key,
             "late": renderer.late,
+            "volatile": renderer.is_volatile,
             "error": error,
             "seen": texts,
             "rendered": found,
@@ -229,6 +243,8 @@ class _Description:
                 return f"the project has its own `{own}`"
         if kind == "incremental" and (setting := next(filter(config.get, _OTHER_MERGES), None)):
             return f"it has `{setting}`"
+        if kind == "incremental" and any(_MAX_PARTITION in text for text in self._renderer.code_of(node)):
+            return f"it reads `{_MAX_PARTITION}`, which only dbt's own script declares"
         if any(name.startswith("function.") for name in parents):
             return "it calls one of the project's functions"
         for source in filter(None, map(self._manifest.sources.get, parents)):

@@ -124,7 +124,7 @@ def _increment(renderer: Renderer, node: Any) -> dict[str, Any]:
     return {
         "strategy": strategy,
         "unique_key": key,
-        "nulls_match": bool(matches_nulls or strategy == "insert_overwrite"),
+        "nulls_match": bool(matches_nulls),
         "predicates": listed(config.get("predicates") or config.get("incremental_predicates")),
         "update_columns": listed(config.get("merge_update_columns")),
         "exclude_columns": listed(config.get("merge_exclude_columns")),

@@ -89,7 +89,6 @@ class Renderer:
     def begin(self, request: dict[str, Any]) -> None:
         self.request = request
         self.has_warehouse, self.incremental = request["do"] != "describe", bool(request.get("incremental"))
-        self.is_volatile = False
         self.forget()
         self.uncompile(*self._ephemeral)
         self.adapter.cache.clear()
@@ -102,6 +101,7 @@ class Renderer:
         if self.late or self.uses_graph:
             self.uncompile(*self._ephemeral)
         self.late, self.seen, self.fixed, self.uses_graph = None, [], {}, False
+        self.is_volatile = False
 
     def note(self, reason: str, text: str = "") -> None:
         self.late = self.late or reason
