@@ -32,6 +32,10 @@ class DownwindError(Exception):
         self.problem = Problem(message, fix, file, line)
         super().__init__(message)
 
+    @property
+    def problems(self) -> Sequence[Problem]:
+        return [self.problem]
+
     def __str__(self) -> str:
         return str(self.problem)
 
@@ -48,8 +52,12 @@ class UsageError(DownwindError):
 
 class InvalidProjectError(UsageError):
     def __init__(self, problems: Sequence[Problem]):
-        self.problems = problems
         super().__init__(f"the project has {count(len(problems), 'error')}")
+        self._problems = problems
+
+    @property
+    def problems(self) -> Sequence[Problem]:
+        return self._problems
 
 
 def count(number: int, noun: str) -> str:

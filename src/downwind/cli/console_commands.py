@@ -14,13 +14,12 @@ from downwind.cli.output import console, print_json, print_problems
 from downwind.console.report import day_before, day_of, make_report
 from downwind.console.report_page import report_message
 from downwind.deploy.watch import file_stamps
-from downwind.errors import InvalidProjectError, UsageError
+from downwind.errors import DownwindError, UsageError
 from downwind.files import write_atomically
 from downwind.loading import load
-from downwind.project.project import Project
 from downwind.runner.context import BuildContext
 
-PASSWORD_VARIABLE = "DOWNWIND_CONSOLE_PASSWORD"
+_POLL_SECONDS = 0.5
 
 
 def report(
@@ -51,10 +50,10 @@ def report(
 def serve(
     folder: Path | None, warehouse: str | None, host: str, port: int, airflow_url: str | None, as_json: bool
 ) -> None:
-    from downwind.console.access import is_loopback
+    from downwind.console.access import PASSWORD_VARIABLE, is_loopback
     from downwind.console.app import console_app
     from downwind.console.reader import WarehouseReader
-    from downwind.console.server import in_background, listen, url_of
+    from downwind.console.server import exit_at_once, in_background, listen, url_of
 
     password = os.environ.get(PASSWORD_VARIABLE)
     if not password and not is_loopback(host):
@@ -63,7 +62,9 @@ def serve(
         )
     if airflow_url and not airflow_url.startswith(("http://", "https://")):
         raise UsageError("`--airflow-url` is not a URL", "write it like https://airflow.example.com")
-    app = console_app(WarehouseReader(_ReloadingProject(load(folder, warehouse), warehouse)), airflow_url, password)
+    project = load(folder, warehouse)
+    seen, reader = file_stamps(project), WarehouseReader(lambda: project)
+    app = console_app(reader, airflow_url, password, warm=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), listen(host, port) as listener, in_background(app, listener) as thread:
         console(stderr=as_json).print(f"The console is at {url_of(listener)}. Ctrl-C stops.")
@@ -72,26 +73,16 @@ def serve(
             sys.stdout.flush()
         # Not `join`: once that is interrupted, Python 3.11 believes that the thread has ended.
         while thread.is_alive():
-            time.sleep(0.2)
-    # A request that outlasted the stop would crash Python's own exit from inside DuckDB. It only reads.
-    sys.stdout.flush()
-    os._exit(0)
-
-
-class _ReloadingProject:
-    """Gives the project, loaded again after each edit. An edit that makes it invalid is reported and ignored."""
-
-    def __init__(self, project: Project, warehouse: str | None):
-        self._project, self._warehouse, self._seen = project, warehouse, file_stamps(project)
-
-    def __call__(self) -> Project:
-        if (now := file_stamps(self._project)) != self._seen:
-            self._seen = now
+            time.sleep(_POLL_SECONDS)
+            if (now := file_stamps(project)) == seen:
+                continue
+            seen = now
             try:
-                self._project = load(self._project.root, self._warehouse)
-            except UsageError as error:
-                print_problems(error.problems if isinstance(error, InvalidProjectError) else [error.problem])
-        return self._project
+                project, reader.problems = BuildContext(load(project.root, warehouse)).project, ()
+            except DownwindError as error:
+                reader.problems = error.problems
+                print_problems(error.problems)
+    exit_at_once()
 
 
 def _day(context: BuildContext, text: str | None) -> date:

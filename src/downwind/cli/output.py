@@ -65,7 +65,7 @@ def _folded(problems: Iterable[Problem]) -> Iterator[list[Problem]]:
 
 
 def report_error(error: DownwindError, as_json: bool) -> None:
-    problems = error.problems if isinstance(error, InvalidProjectError) else [error.problem]
+    problems = error.problems
     print_problems(problems)
     if isinstance(error, InvalidProjectError):
         print(f"Nothing was done: {error}.", file=sys.stderr)

@@ -1,23 +1,26 @@
 """`downwind up`."""
 
+import os
 import signal
 import socket
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 
 from downwind.cli.output import console, print_json, print_problems
 from downwind.cli.results import Reporter
+from downwind.console.access import PASSWORD_VARIABLE
 from downwind.console.app import console_app
 from downwind.console.reader import WarehouseReader
-from downwind.console.server import in_background, listen, url_of
+from downwind.console.server import exit_at_once, in_background, listen, url_of
 from downwind.deploy.deployment import Deployment, deployed
 from downwind.deploy.once import Once
 from downwind.deploy.settings import HOST
 from downwind.deploy.watch import file_stamps
-from downwind.errors import DownwindError, InvalidProjectError, UsageError, count
+from downwind.errors import DownwindError, Problem, UsageError, count
 from downwind.loading import load
 from downwind.project.manifest import dump_manifest
 from downwind.project.project import Project
@@ -45,7 +48,9 @@ def serve(folder: Path | None, warehouse: str | None, port: int, database: str |
         listener = stack.enter_context(_console_port(port))
         deployment = stack.enter_context(_started(project, port, database, clocks=True, link=url_of(listener)))
         airflow = deployment.airflow
-        stack.enter_context(in_background(console_app(WarehouseReader(lambda: project), airflow.client.url), listener))
+        reader = WarehouseReader(lambda: project)
+        app = console_app(reader, airflow.client.url, os.environ.get(PASSWORD_VARIABLE), warm=True)
+        stack.enter_context(in_background(app, listener))
         deployment.wake_ready_tables(project)
         out.print(
             f"Airflow is at {airflow.client.url}, with the {count(len(project.tables), 'table')} of {project.name}."
@@ -59,12 +64,13 @@ def serve(folder: Path | None, warehouse: str | None, port: int, database: str |
             airflow.check()
             if (now := file_stamps(project)) != seen:
                 seen = now
-                project = _redeploy(deployment, project, as_json)
+                project, reader.problems = _redeploy(deployment, project, as_json)
     out.print("Airflow has stopped.")
+    exit_at_once()
 
 
-def _redeploy(deployment: Deployment, live: Project, as_json: bool) -> Project:
-    """Returns the project that is live afterwards."""
+def _redeploy(deployment: Deployment, live: Project, as_json: bool) -> tuple[Project, Sequence[Problem]]:
+    """Returns the project that is live afterwards, and what kept the edited one from it."""
     out = console(stderr=as_json)
     try:
         project = BuildContext(load(live.root, live.settings.warehouse if live.warehouse_overridden else None)).project
@@ -76,11 +82,11 @@ def _redeploy(deployment: Deployment, live: Project, as_json: bool) -> Project:
             out.print(
                 f"Deployed {count(len(changed), 'changed table')}: {', '.join(changed)}" if changed else "Deployed."
             )
-        return project
+        return project, ()
     except DownwindError as error:
-        print_problems(error.problems if isinstance(error, InvalidProjectError) else [error.problem])
+        print_problems(error.problems)
         out.print("Not deployed. The last valid project stays live.")
-        return live
+        return live, error.problems
 
 
 def _console_port(airflow_port: int) -> socket.socket:

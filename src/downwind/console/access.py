@@ -9,14 +9,17 @@ from contextlib import suppress
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 
+PASSWORD_VARIABLE = "DOWNWIND_CONSOLE_PASSWORD"
 HEADERS = {
     # Should users' text ever get past the escaping, it can neither run nor fetch anything.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
+# Plotly styles its charts inline. A style can still fetch nothing from elsewhere.
+_POLICY = HEADERS["Content-Security-Policy"].replace("style-src 'self'", "style-src 'self' 'unsafe-inline'")
 
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -33,9 +36,9 @@ def access_control(password: str | None) -> Callable[[Request, Handler], Awaitab
             return PlainTextResponse("Log in.", 401, {"WWW-Authenticate": 'Basic realm="Downwind", charset="UTF-8"'})
         # Another site can point a name of its own at this machine, and a proxy can forward requests from anyone.
         if not password and not is_loopback(request.url.hostname or ""):
-            return PlainTextResponse("Open it as localhost, or set DOWNWIND_CONSOLE_PASSWORD and start it again.", 403)
+            return PlainTextResponse(f"Open it as localhost, or set {PASSWORD_VARIABLE} and start it again.", 403)
         response = await handle(request)
-        for name, value in HEADERS.items():
+        for name, value in {**HEADERS, "Content-Security-Policy": _POLICY}.items():
             response.headers.setdefault(name, value)
         return response
 

@@ -1,89 +1,90 @@
-"""The console's routes. They change nothing, and leave all queries to `WarehouseReader` and the pages' modules."""
+"""The console's app. Its routes change nothing."""
 
-from collections import Counter
-from contextlib import suppress
-from datetime import date, timedelta
-from functools import partial
-from typing import Any
+from http import HTTPStatus
 
 from fastapi import FastAPI, Request
-from fastapi.responses import HTMLResponse
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
 
-from downwind.console import sql_box
+from downwind.console import lineage_routes, report_routes, sql_routes, table_routes
 from downwind.console.access import access_control
-from downwind.console.lineage import lay_out
-from downwind.console.reader import STATES, Snapshot, WarehouseReader
-from downwind.console.rendering import render
-from downwind.console.report import BASELINE_DAYS, day_before, day_of
-from downwind.console.report_page import headline
-from downwind.console.table_page import TablePages
-from downwind.errors import DownwindError, UsageError
-from downwind.project.airflow_names import airflow_link
-from downwind.state.tables import COLUMNS
+from downwind.console.background import started
+from downwind.console.catalogue import Catalogues
+from downwind.console.charts import plotly_script
+from downwind.console.paging import Page
+from downwind.console.reader import WarehouseReader
+from downwind.console.site import NotFoundError, Site
+from downwind.console.snapshot import MARKS
+from downwind.errors import DownwindError, Problem, UsageError, listed
 
-_DAYS = (1, 7, 30, 90, 365, 3650)
+_CAUSES_SHOWN = 6
 
 
-def console_app(reader: WarehouseReader, airflow_url: str | None = None, password: str | None = None) -> FastAPI:
+def console_app(
+    reader: WarehouseReader, airflow_url: str | None = None, password: str | None = None, *, warm: bool = False
+) -> FastAPI:
+    """With `warm`, it reads the log and all the SQL at once, so that the first visitor need not wait for that."""
     # FastAPI's status pages of documentation come from a CDN.
     app = FastAPI(openapi_url=None, default_response_class=HTMLResponse)
     app.middleware("http")(access_control(password))
     app.mount("/static", StaticFiles(packages=[("downwind.console", "static")]))
-    table_pages = TablePages(reader)
-
-    def page(name: str, snapshot: Snapshot | None = None, code: int = 200, /, **values: Any) -> HTMLResponse:
-        context = snapshot.context if snapshot else reader.context()
-        link = airflow_url and partial(airflow_link, airflow_url, context.project.name)
-        shared = {"project": context.project, "now": context.now(), "airflow_url": airflow_url, "airflow_link": link}
-        return HTMLResponse(
-            render(f"{name}.html", page=name, snapshot=snapshot, states=STATES, **shared, **values), code
-        )
-
-    @app.exception_handler(DownwindError)
-    def show_error(request: Request, error: DownwindError) -> HTMLResponse:
-        return page("error", None, 404 if isinstance(error, UsageError) else 503, problem=error.problem)
+    site, catalogues = Site(reader, airflow_url), Catalogues()
+    _answer_with_pages(app, site)
+    for router in (
+        table_routes.routes(site, catalogues),
+        lineage_routes.routes(site, catalogues),
+        report_routes.routes(site),
+        sql_routes.routes(site),
+    ):
+        app.include_router(router)
 
     @app.get("/")
-    def overview() -> HTMLResponse:
+    def overview(request: Request, q: str = "", state: str = "", held_by: str = "") -> HTMLResponse:
+        if state and state not in MARKS:
+            raise UsageError(f"`{state}` is not a state", f"use one of {listed(MARKS)}")
         snapshot = reader.snapshot()
-        tables, roots = snapshot.worst_first(), snapshot.root_counts()
-        return page("overview", snapshot, tables=tables, totals=Counter(table.state for table in tables), roots=roots)
+        tables = Page.of(snapshot.matching(q, state, held_by), request, "page")
+        roots = Page.of(snapshot.roots, request, "causes", _CAUSES_SHOWN)
+        return site.page(
+            request, "overview", snapshot, tables=tables, roots=roots, marks=MARKS, text=q, state=state, held_by=held_by
+        )
 
-    @app.get("/lineage")
-    def lineage(table: str = "") -> HTMLResponse:
+    @app.get("/columns")
+    def columns(request: Request, q: str = "") -> HTMLResponse:
         snapshot = reader.snapshot()
-        project, around = snapshot.context.project, [snapshot.context.project.table(table).name] if table else []
-        names = project.upstream(around) | project.downstream(around) or project.tables
-        return page("lineage", snapshot, layout=lay_out(project, names), focus=table)
+        catalogue = catalogues.at(snapshot)
+        found = Page.of(catalogue.matching(q), request, "page")
+        return site.page(request, "columns", snapshot, catalogue=catalogue, columns=found, text=q)
 
-    @app.get("/tables/{name}")
-    def table(name: str) -> HTMLResponse:
-        snapshot = reader.snapshot()
-        found, every = snapshot.context.project.table(name), snapshot.context.timetable.periods.get(name)
-        return page("table", snapshot, table=found, every=every, details=table_pages.details(snapshot, found))
+    @app.get("/plotly.js")
+    def plotly() -> FileResponse:
+        # It is several megabytes, and changes only with an upgrade.
+        return FileResponse(plotly_script(), media_type="text/javascript", headers={"Cache-Control": "max-age=86400"})
 
-    @app.get("/sql")
-    def sql(request: Request, q: str = "", days: int = 30) -> HTMLResponse:
-        answer = problem = None
-        days = days if days in _DAYS else 30
-        # A link from another site fills the box in, but does not run it.
-        if q.strip() and request.headers.get("Sec-Fetch-Site") != "cross-site":
-            try:
-                answer = sql_box.ask(reader, q, days)
-            except DownwindError as error:
-                problem = error.problem
-        found = {"answer": answer, "chart": answer and sql_box.chart_of(answer), "problem": problem}
-        return page("sql", query=q, days=days, choices=_DAYS, columns=COLUMNS, **found)
-
-    @app.get("/report")
-    def report(day: str = "") -> HTMLResponse:
-        context = reader.context()
-        chosen, today = day_before(context, context.now()), day_of(context, context.now())
-        with suppress(ValueError):
-            chosen = max(min(date.fromisoformat(day), today), date(2000, 1, 1))
-        made = reader.report(chosen)
-        around = {"before": chosen - timedelta(days=1), "after": chosen < today and chosen + timedelta(days=1)}
-        return page("daily", report=made, headline=headline(made), baseline_days=BASELINE_DAYS, **around)
-
+    if warm:
+        started(lambda: catalogues.at(reader.snapshot()).matching(" "))
     return app
+
+
+def _answer_with_pages(app: FastAPI, site: Site) -> None:
+    def page(request: Request, code: int, problem: Problem) -> HTMLResponse:
+        return site.page(request, "error", code=code, problem=problem, is_temporary=code == 503)
+
+    @app.exception_handler(DownwindError)
+    def refused(request: Request, error: DownwindError) -> HTMLResponse:
+        code = 404 if isinstance(error, NotFoundError) else 400 if isinstance(error, UsageError) else 503
+        return page(request, code, error.problem)
+
+    @app.exception_handler(RequestValidationError)
+    def misread(request: Request, error: RequestValidationError) -> HTMLResponse:
+        fault = error.errors()[0]
+        message = f"`{fault['loc'][1]}` in the address cannot be `{fault.get('input')}`"
+        return page(request, 400, Problem(message, fault["msg"].replace("Input", "it")))
+
+    @app.exception_handler(HTTPException)
+    def unknown(request: Request, error: HTTPException) -> HTMLResponse:
+        is_missing = error.status_code == 404
+        message = f"there is no page at {request.url.path}" if is_missing else HTTPStatus(error.status_code).phrase
+        return page(request, error.status_code, Problem(message))

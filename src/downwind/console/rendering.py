@@ -1,23 +1,25 @@
 """The templates. Every value is escaped."""
 
 import json
+import re
 from datetime import datetime
+from decimal import Decimal
 from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
+from pygments.lexers.diff import DiffLexer
 from pygments.lexers.python import PythonLexer
 from pygments.lexers.sql import SqlLexer
 
 from downwind.checks.wording import group_name, number, span
 from downwind.errors import count
-
-_WIDEST_CELL = 300
+from downwind.warehouses.cost import size
 
 
 def render(template: str, **values: Any) -> str:
@@ -37,8 +39,11 @@ def environment(*packages: str) -> Environment:
         counted=count,
         group=group_name,
         number=number,
+        prose=_prose,
+        size=size,
         span=lambda seconds: "" if seconds is None else span(seconds),
         whole=lambda value: "" if value is None else f"{value:,}",
+        diff=lambda text: Markup(highlight(text, DiffLexer(), HtmlFormatter(nowrap=True))),
         python=lambda text: Markup(highlight(text, PythonLexer(), HtmlFormatter(nowrap=True))),
         sql=lambda text: Markup(highlight(text, SqlLexer(), HtmlFormatter(nowrap=True))),
     )
@@ -61,5 +66,11 @@ def _clock(context: Context, moment: datetime | None, seconds: bool = False) -> 
 
 
 def _cell(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _WIDEST_CELL else f"{text[:_WIDEST_CELL]}…"
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _prose(message: str) -> Markup:
+    """Messages put names and commands in backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(message))))

@@ -1,9 +1,12 @@
 """Runs the console on a socket."""
 
+import os
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 import uvicorn
 from fastapi import FastAPI
@@ -39,3 +42,10 @@ def in_background(app: FastAPI, listener: socket.socket) -> Iterator[threading.T
         server.should_exit = True
         # Uvicorn's own time limit would print a traceback for each request that it cut off.
         thread.join(_STOP_SECONDS)
+
+
+def exit_at_once() -> NoReturn:
+    """A read that has outlasted the server would crash Python's own exit from inside DuckDB. It changes nothing."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)

@@ -18,7 +18,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from downwind import sql
-from downwind.console.charts import Chart, DataPoint, chart
+from downwind.console.charts import Chart
 from downwind.console.reader import WarehouseReader
 from downwind.errors import UsageError
 from downwind.state.migrations import log_rows
@@ -28,7 +28,6 @@ from downwind.warehouses.protocol import Session, Warehouse
 MAX_ROWS_COPIED = 500_000
 SECONDS = 15
 
-_MAX_SERIES, _MAX_BARS = 8, 60
 _ARROW = {
     "text": pa.string(),
     "bigint": pa.int64(),
@@ -77,28 +76,14 @@ def chart_of(answer: SqlBoxResult) -> Chart | None:
     """Each column of numbers against the first column. If the columns are x, a name and a number, a line per name."""
     numbers = [index for index, kind in enumerate(answer.kinds) if index and kind == "number"]
     bars = answer.kinds[0] == "text"
-    places: dict[str, int] = {}
     series = defaultdict(list)
     for row in (row for row in answer.rows if row[0] is not None):
-        place = _x_position(row[0], answer.kinds[0], places)
-        for index in numbers:
+        for index in (index for index in numbers if isinstance(row[index], int | float)):
             name = str(row[1]) if answer.kinds[1:] == ["text", "number"] else answer.names[index]
-            if place and isinstance(row[index], int | float) and (not bars or place[0] < _MAX_BARS):
-                series[name].append(DataPoint(place[0], row[index], place[1]))
+            series[name].append((row[0], row[index]))
     title = f"{', '.join(answer.names[index] for index in numbers)} by {answer.names[0]}"
-    if len(series) > _MAX_SERIES or len(places) > _MAX_BARS:
-        title += " (only the first are drawn)"
-    return chart(title, dict(islice(series.items(), _MAX_SERIES)), bars=bars, size=(1160, 260))
-
-
-def _x_position(value: Any, kind: str, places: dict[str, int]) -> tuple[float, str] | None:
-    if kind == "text":
-        return places.setdefault(str(value), len(places)), str(value)
-    if kind == "number":
-        return (value, f"{value:g}") if isinstance(value, int | float) else None
-    moment = datetime.fromisoformat(value)
-    seconds = (moment.replace(tzinfo=None) - datetime.min).total_seconds()  # noqa: DTZ901
-    return seconds, f"{moment.day} {moment:%b}" + (f" {moment:%H:%M}" if moment.hour or moment.minute else "")
+    x: Any = "category" if bars else answer.kinds[0]
+    return Chart(title, series, x, bars, height=260) if series else None
 
 
 def _copy(warehouse: Warehouse, session: Session, name: str, since: exp.Expr) -> pa.Table:

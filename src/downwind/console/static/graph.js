@@ -1,99 +1,101 @@
-// Moving, zooming, finding and tracing in the lineage graph.
-const graph = document.querySelector("#graph");
-const search = document.querySelector("#search");
-const view = graph.viewBox.baseVal;
-const whole = { x: 0, y: 0, width: view.width, height: view.height };
-const nodes = new Map([...graph.querySelectorAll(".node")].map((node) => [node.dataset.name, node]));
-const edges = [...graph.querySelectorAll("path")];
-const sides = { from: Map.groupBy(edges, (edge) => edge.dataset.to), to: Map.groupBy(edges, (edge) => edge.dataset.from) };
-let chosen = null;
+// Moving and zooming in the lineage graph, and lighting a node's edges. The address keeps the view.
+const READABLE = 0.75;
+const LARGEST = 1.15;
+const graph = () => document.querySelector("#graph");
+const pointers = new Map();
+let view = null; // The point at the middle, and the scale.
+let isMoved = false;
 let dragged = 0;
+let saving;
 
-// Never much larger than life, however little there is to show.
-function show(box) {
-  const width = Math.max(box.width, graph.clientWidth / 1.15);
-  const height = Math.max(box.height, graph.clientHeight / 1.15);
-  Object.assign(view, { x: box.x + (box.width - width) / 2, y: box.y + (box.height - height) / 2, width, height });
+function show(next) {
+  view = next;
+  const [width, height] = [graph().clientWidth / view.scale, graph().clientHeight / view.scale];
+  graph().setAttribute("viewBox", `${view.x - width / 2} ${view.y - height / 2} ${width} ${height}`);
 }
 
-function zoom(factor, around = { x: view.x + view.width / 2, y: view.y + view.height / 2 }) {
-  const scale = graph.getScreenCTM().a * factor;
-  if ((factor > 1 && scale > 3) || (factor < 1 && scale < 0.03)) return;
-  Object.assign(view, {
-    x: around.x - (around.x - view.x) / factor,
-    y: around.y - (around.y - view.y) / factor,
-    width: view.width / factor,
-    height: view.height / factor,
-  });
+function fitted() {
+  const [width, height] = graph().dataset.size.split(" ").map(Number);
+  return { x: width / 2, y: height / 2, scale: Math.min(graph().clientWidth / width, graph().clientHeight / height, LARGEST) };
 }
 
-function light(lit) {
-  graph.classList.toggle("tracing", lit !== null);
-  for (const part of [...nodes.values(), ...edges]) part.classList.toggle("lit", lit?.has(part) ?? false);
+// What is too large to be read whole opens on the table that is traced, or else on its first node.
+function opening() {
+  const whole = fitted();
+  if (whole.scale >= READABLE) return whole;
+  const box = (graph().querySelector(".chosen") ?? graph().querySelector(".node")).getBBox();
+  const within = (middle, half, room) => {
+    const spare = Math.max(half - room / READABLE / 2, 0);
+    return Math.min(Math.max(middle, half - spare), half + spare);
+  };
+  const x = within(box.x + box.width / 2, whole.x, graph().clientWidth);
+  return { x, y: within(box.y, whole.y, graph().clientHeight), scale: READABLE };
 }
 
-function trace(name) {
-  const lit = new Set([nodes.get(name)]);
-  for (const [end, byName] of Object.entries(sides)) {
-    const reached = new Set([name]);
-    for (const own of reached) {
-      for (const edge of byName.get(own) ?? []) {
-        reached.add(edge.dataset[end]);
-        lit.add(edge).add(nodes.get(edge.dataset[end]));
-      }
-    }
+function move(next) {
+  isMoved = true;
+  show(next);
+  clearTimeout(saving);
+  saving = setTimeout(save, 150);
+}
+
+function save() {
+  const address = new URLSearchParams(location.search);
+  address.set("view", `${Math.round(view.x)}_${Math.round(view.y)}_${view.scale.toFixed(3)}`);
+  history.replaceState(null, "", `?${address}`);
+}
+
+function zoom(factor, at) {
+  const around = at ? new DOMPoint(...at).matrixTransform(graph().getScreenCTM().inverse()) : view;
+  const scale = Math.min(Math.max(view.scale * factor, 0.05), 3);
+  const by = view.scale / scale;
+  move({ x: around.x + (view.x - around.x) * by, y: around.y + (view.y - around.y) * by, scale });
+}
+
+function light(name) {
+  for (const edge of graph().querySelectorAll("#edges path")) {
+    edge.classList.toggle("lit", edge.dataset.from === name || edge.dataset.to === name);
   }
-  return lit;
 }
 
-function choose(name) {
-  nodes.get(chosen)?.classList.remove("chosen");
-  chosen = name;
-  light(name && trace(name));
-  document.querySelector("#chosen").hidden = !name;
-  if (!name) return;
-  nodes.get(name).classList.add("chosen");
-  Object.assign(document.querySelector("#open"), { textContent: name, href: nodes.get(name).getAttribute("href") });
-  document.querySelector("#only").href = `/lineage?table=${encodeURIComponent(name)}`;
-}
+const on = (name, handle, options) => addEventListener(name, (event) => event.target.closest?.("#graph") && handle(event), options);
 
-const matches = () => [...nodes.keys()].filter((name) => name.toLowerCase().includes(search.value.trim().toLowerCase()));
-
-search.addEventListener("input", () => {
-  choose(null);
-  if (search.value.trim()) light(new Set(matches().map((name) => nodes.get(name))));
-});
-search.addEventListener("keydown", (event) => {
-  const found = matches();
-  if (event.key !== "Enter" || !found.length) return;
-  choose(found[(found.indexOf(chosen) + 1) % found.length]);
-  show(nodes.get(chosen).getBBox());
-});
-graph.addEventListener("click", (event) => {
-  const name = event.target.closest(".node")?.dataset.name ?? null;
-  if (dragged < 5 && (name === chosen || event.ctrlKey || event.metaKey)) return;
-  event.preventDefault();
-  if (dragged < 5) choose(name);
+on("click", (event) => dragged >= 5 && event.preventDefault());
+on("dragstart", (event) => event.preventDefault());
+on("pointerover", (event) => light(event.target.closest(".node")?.dataset.name));
+on("pointerdown", (event) => {
   dragged = 0;
+  pointers.set(event.pointerId, [event.clientX, event.clientY]);
 });
-graph.addEventListener("dragstart", (event) => event.preventDefault());
-graph.addEventListener("pointerdown", () => (dragged = 0));
-graph.addEventListener("pointermove", (event) => {
-  if (event.buttons !== 1) return;
-  const scale = graph.getScreenCTM().a;
-  dragged += Math.abs(event.movementX) + Math.abs(event.movementY);
-  view.x -= event.movementX / scale;
-  view.y -= event.movementY / scale;
+for (const name of ["pointerup", "pointercancel"]) addEventListener(name, (event) => pointers.delete(event.pointerId));
+addEventListener("pointermove", (event) => {
+  const [before, now] = [pointers.get(event.pointerId), [event.clientX, event.clientY]];
+  if (!before) return;
+  const other = [...pointers.values()].find((own) => own !== before);
+  const apart = (from, to) => Math.hypot(from[0] - to[0], from[1] - to[1]);
+  pointers.set(event.pointerId, now);
+  dragged += apart(before, now);
+  if (other) zoom(apart(now, other) / (apart(before, other) || 1), other);
+  else if (dragged >= 5) move({ ...view, x: view.x - (now[0] - before[0]) / view.scale, y: view.y - (now[1] - before[1]) / view.scale });
 });
-graph.addEventListener("wheel", (event) => {
+on("wheel", (event) => {
   event.preventDefault();
-  const around = new DOMPoint(event.clientX, event.clientY).matrixTransform(graph.getScreenCTM().inverse());
-  zoom(Math.exp(-Math.max(-100, Math.min(event.deltaY, 100)) / 400), around);
+  zoom(Math.exp(-Math.max(-100, Math.min(event.deltaY, 100)) / 400), [event.clientX, event.clientY]);
 }, { passive: false });
-for (const button of document.querySelectorAll("[data-zoom]")) {
-  button.addEventListener("click", () => (Number(button.dataset.zoom) ? zoom(Number(button.dataset.zoom)) : show(whole)));
+addEventListener("click", ({ target }) => {
+  if (target.dataset?.zoom) Number(target.dataset.zoom) ? zoom(Number(target.dataset.zoom)) : move(fitted());
+});
+
+const sizes = new ResizeObserver(redraw);
+
+function redraw() {
+  if (!graph()) return;
+  show(isMoved ? view : opening());
+  sizes.observe(graph());
+  graph().dataset.ready = "true";
 }
 
-show(whole);
-nodes.get(graph.dataset.focus)?.classList.add("chosen");
-graph.dataset.ready = "true";
+const [x, y, scale] = (new URLSearchParams(location.search).get("view") ?? "").split("_").map(Number);
+if (Number.isFinite(x + y) && scale > 0) [view, isMoved] = [{ x, y, scale }, true];
+document.addEventListener("refreshed", redraw);
+redraw();

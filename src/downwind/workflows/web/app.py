@@ -19,8 +19,6 @@ from downwind.workflows.web.visitors import LoginNeededError
 
 _HEADERS = {
     **HEADERS,
-    # A page reads itself again to stay current.
-    "Content-Security-Policy": f"{HEADERS['Content-Security-Policy']}; connect-src 'self'",
     # With no referrer at all, a browser would also hide the `Origin` of the pages' own forms.
     "Referrer-Policy": "same-origin",
 }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from downwind.console.lineage import HEIGHT, Node, lay_out_graph
+from downwind.console.layout import Node, lay_out
 from downwind.workflows.api.views import StepRun
 from downwind.workflows.store.tables import now
 
@@ -20,28 +20,10 @@ class StepGraph:
 
 
 def step_graph(steps: Sequence[StepRun]) -> StepGraph:
-    """An edge that skips a column gets a place of its own there, or it would seem to come from the step it passed."""
     labels = {step.id: step.id + (f" ×{sum(step.counts.values())}" if step.counts else "") for step in steps}  # noqa: RUF001
-    needs = _direct_needs(steps)
-    inputs: dict[str, list[str]] = {}
-    depth: dict[str, int] = {}
-    places: dict[tuple[str, int], str] = {}
-    for step in steps:
-        depth[step.id] = max((depth[need] + 1 for need in needs[step.id]), default=0)
-        ends = []
-        for need in needs[step.id]:
-            end = labels[need]
-            for column in range(depth[need] + 1, depth[step.id]):
-                # No step's id begins with a digit.
-                place = places.setdefault((need, column), str(len(places)))
-                inputs[place], end = [end], place
-            ends.append(end)
-        inputs[labels[step.id]] = ends
-    layout = lay_out_graph(inputs, gap=40, loosest_row=48)
-    nodes = {node.name: node for node in layout.nodes}
-    straight = [f"M{node.x},{node.y + HEIGHT // 2}h{node.width}" for node in map(nodes.__getitem__, places.values())]
-    paths = [path for _, _, path in layout.edges] + straight
-    return StepGraph([(nodes[labels[step.id]], step) for step in steps], paths, layout.width, layout.height)
+    layout = lay_out(labels, [(need, name) for name, needs in _direct_needs(steps).items() for need in needs])
+    paths = [path for _, _, path in layout.edges]
+    return StepGraph(list(zip(layout.nodes, steps, strict=True)), paths, layout.width, layout.height)
 
 
 def _direct_needs(steps: Sequence[StepRun]) -> dict[str, list[str]]:
