@@ -1,4 +1,4 @@
-"""Times `status`, the watchdog and the console with 350 tables and a year of hourly log. See docs/performance.md."""
+"""Times `status`, the watchdog and the console with a year of hourly log. See docs/performance.md."""
 
 import json
 import os
@@ -6,12 +6,25 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import duckdb
 import httpx
 from timing import DOWNWIND
 
 HOURS = 365 * 24
+TABLE = "m.m06_00"
+PAGES = {
+    "tables": "/",
+    "columns": "/columns?q=amount",
+    "lineage": "/lineage",
+    "a trace": f"/lineage?table={TABLE}",
+    "a table": f"/tables/{TABLE}",
+    "its builds": f"/tables/{TABLE}/builds",
+    "its changes": f"/tables/{TABLE}/changes",
+    "report": "/report",
+    "SQL": "/sql?days=1&q=select count(*) from loads",
+}
 # Each table's one real load, repeated for every earlier hour, in the order in which they would have been written.
 HISTORY = f"""
 set enable_progress_bar = false;
@@ -26,7 +39,9 @@ select real.* replace (
   stage_seconds * (0.8 + 0.4 * random()) as stage_seconds
 ) from real, range({HOURS}) as hours(age) order by age desc;
 insert into downwind.checks
-select real_checks.* replace (if(age = 0, load_id, md5(load_id || age)) as load_id)
+select real_checks.* replace (
+  if(age = 0, load_id, md5(load_id || age)) as load_id, logged_at - to_hours(age) as logged_at
+)
 from real_checks, range({HOURS}) as hours(age) order by age desc;
 """
 # The task's own code, from the manifest on. Airflow's answers are stood in for: every table is idle.
@@ -63,8 +78,8 @@ with duckdb.connect("warehouse.duckdb", read_only=True) as log:
 """
 
 
-def prepare(folder, workload):
-    subprocess.run([sys.executable, workload, folder], check=True)
+def prepare(folder, workload, *layers):
+    subprocess.run([sys.executable, workload, folder, *layers], check=True)
     with (folder / "tables/raw/ids.yml").open("a") as source:
         source.write("schedule: '@hourly'\n")
     with (folder / "downwind.yml").open("a") as settings:
@@ -91,34 +106,57 @@ def watchdog(folder):
     return float(done.stdout.splitlines()[-1])
 
 
-def pages(folder):
-    """Each page's first request, to a console that has just started."""
-    command = [DOWNWIND, "console", "--port", "0", "--json"]
+@contextmanager
+def console(folder):
+    """Yields a function that times a page, and how long it took to start and to give the first."""
+    command, start = [DOWNWIND, "console", "--port", "0", "--json"], time.perf_counter()
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
-            url, times = json.loads("".join(server.stdout.readline() for _ in range(3)))["url"], {}
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-                for path in ("/", "/lineage", "/tables/m.m06_00", "/report", "/sql?q=select count(*) from loads"):
-                    start = time.perf_counter()
-                    client.get(path).raise_for_status()
-                    times[f"console {path.partition('?')[0]}"] = time.perf_counter() - start
-            return times
+            url = json.loads("".join(server.stdout.readline() for _ in range(3)))["url"]
+            with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+
+                def get(path):
+                    began = time.perf_counter()
+                    # A page that says it could not read the log would be quick, and no measure.
+                    while 'class="notice" ' in client.get(path).raise_for_status().text:
+                        time.sleep(0.05)
+                    return time.perf_counter() - began
+
+                get("/columns")
+                yield get, time.perf_counter() - start
         finally:
             server.terminate()
 
 
+def pages(folder):
+    """Each page as it is opened for the first time, as it asks again while open, and after one more build."""
+    with console(folder) as (get, seconds):
+        times = {"starting, up to the catalogue": seconds}
+        times |= {f"{name}, first": get(path) for name, path in PAGES.items()}
+        times |= {f"{name}, again": statistics.median(map(get, [path] * 5)) for name, path in PAGES.items()}
+        whole([DOWNWIND, "run", TABLE], folder)
+        return times | {f"{name}, after a build": get(path) for name, path in PAGES.items()}
+
+
+def medians(rounds):
+    return {name: statistics.median(times[name] for times in rounds) for name in rounds[0]}
+
+
+def commands(folder):
+    return {
+        "peer": whole([sys.executable, "-c", PEER], folder),
+        "status": whole([DOWNWIND, "status"], folder),
+        "watchdog": watchdog(folder),
+    }
+
+
 def bench_console(folder, options):
-    print(f"{prepare(folder, options.workload):,} loads in the log", flush=True)
-    rounds = [
-        {
-            "peer": whole([sys.executable, "-c", PEER], folder),
-            "status": whole([DOWNWIND, "status"], folder),
-            "watchdog": watchdog(folder),
-            **pages(folder),
-        }
-        for _ in range(options.repeats)
-    ]
-    medians = {name: statistics.median(times[name] for times in rounds) for name in rounds[0]}
-    peer = medians.pop("peer")
-    for name, seconds in medians.items():
+    small, large = folder / "small", folder / "large"
+    print(f"{prepare(small, options.workload):,} and {prepare(large, options.workload, '40'):,} loads", flush=True)
+    found = medians([commands(small) for _ in range(options.repeats)])
+    peer = found.pop("peer")
+    for name, seconds in found.items():
         print(f"{name}: {seconds:.2f} s; bare DuckDB: {peer:.2f} s; ratio {seconds / peer:.2f}")
+    few, many = map(medians, zip(*[(pages(small), pages(large)) for _ in range(options.repeats)], strict=True))
+    for name, seconds in many.items():
+        print(f"{name}: {seconds:.3f} s at 2,000 tables; {few[name]:.3f} s at 350; ratio {seconds / few[name]:.2f}")

@@ -1,5 +1,4 @@
 import re
-import ssl
 import subprocess
 
 import pytest
@@ -11,8 +10,7 @@ from downwind.errors import DownwindError
 from downwind.project.alert_settings import AlertSettings
 from downwind.project.manifest import dump_manifest
 from support.folder import DOWNWIND
-from support.inboxes import TOKEN, smtp
-from support.programs import program
+from support.inboxes import TOKEN, self_signed, smtp
 
 LINK = "http://airflow/dags/a/runs/x%3A1/tasks/build?try_number=1"
 
@@ -127,22 +125,7 @@ def test_an_alert_that_reached_nobody_is_sent_later_to_all(project, two_recipien
 
 @pytest.mark.slow
 def test_a_password_goes_to_another_machine_only_under_tls(tmp_path, monkeypatch):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = [
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        "-subj",
-        "/CN=mail",
-        "-addext",
-        "subjectAltName=IP:127.0.0.1",
-    ]
-    openssl = program("openssl", "install openssl")
-    subprocess.run([openssl, *request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    tls, certificate = self_signed(tmp_path)
     monkeypatch.setattr(mail, "_LOOPBACK", ())
 
     def sent(scheme, **options):
@@ -157,6 +140,34 @@ def test_a_password_goes_to_another_machine_only_under_tls(tmp_path, monkeypatch
         sent("smtp", tls_context=tls)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     assert sent("smtp", tls_context=tls, require_starttls=True) == sent("smtps", ssl_context=tls) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scheme", ["smtp", "smtps"])
+def test_the_report_is_sent_under_tls_with_a_login(project, tmp_path, monkeypatch, scheme):
+    tls, certificate = self_signed(tmp_path)
+    starttls = {"tls_context": tls, "require_starttls": True, "auth_require_tls": True}
+    project.model("m.a", "select error('größe') as a")
+    project.run()
+    with smtp("p@ss/word", **(starttls if scheme == "smtp" else {"ssl_context": tls})) as mails:
+        server = f"{scheme}://me:${{SMTP_PASSWORD}}@127.0.0.1:{mails.port}"
+        project.write("downwind.yml", f"name: shop\nalerts:\n email: a@x.example\n smtp: {server}")
+
+        def sent(password):
+            monkeypatch.setenv("SMTP_PASSWORD", password)
+            result = project.cli("report", "--send")
+            assert password not in result.output
+            return result.exit_code, " ".join(result.stderr.split())
+
+        code, error = sent("p@ss/word")
+        assert (code, "is not trusted" in error, "SSL_CERT_FILE" in error) == (1, True, True)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        code, error = sent("wrong-one")
+        assert (code, "refused the login" in error, mails) == (1, True, [])
+        assert sent("p@ss/word") == (0, "")
+    [letter] = mails
+    assert "1 table failed" in letter["Subject"]
+    assert all("größe" in letter.get_body([kind]).get_content() for kind in ("plain", "html"))
 
 
 @pytest.mark.slow

@@ -2,9 +2,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from support.browser import chromium, watched_page
+from support.consoles import served
 from support.folder import Folder
-
-TRICK = "<img src=x onerror=alert(1)>"
+from support.nights import TRICK
 
 
 @pytest.fixture(scope="package")
@@ -26,3 +27,21 @@ def shop(tmp_path_factory):
     project.write("a.csv", "\n".join(["id,day,kind,units", *rows, f"0,{today},{TRICK},1"]))
     project.failure()
     return project
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as found:
+        yield found
+
+
+@pytest.fixture(scope="module")
+def url(shop):
+    with served(shop) as found:
+        yield found
+
+
+@pytest.fixture
+def page(browser):
+    with watched_page(browser) as (page, _):
+        yield page

@@ -1,58 +1,29 @@
-"""`downwind console` in real Chromium."""
-
-import json
-import subprocess
-from contextlib import contextmanager
+"""What the pages about tables show, in real Chromium."""
 
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import chromium, watched_page
-from support.folder import DOWNWIND
+from support.consoles import PHONE, is_too_wide, served
+from support.nights import write_loads
 
 pytestmark = pytest.mark.slow
 
 
-@contextmanager
-def served(folder):
-    command = [*DOWNWIND, "console", "--port", "0", "--airflow-url", "http://127.0.0.1:1", "--json"]
-    with subprocess.Popen(command, cwd=folder.root, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield json.loads("".join(server.stdout.readline() for _ in range(3)))["url"]
-        finally:
-            server.terminate()
-    assert server.returncode == 0
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as found:
-        yield found
-
-
-@pytest.fixture(scope="module")
-def url(shop):
-    with served(shop) as found:
-        yield found
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser) as (page, _):
-        yield page
-
-
 def test_tables_can_be_searched_and_filtered_in_light_and_dark(page, url):
     page.goto(url)
-    names = page.locator("#tables tbody tr:visible .name")
+    names = page.locator("#tables .name")
     expect(names).to_have_text(["raw.a", "m.c", "m.b", "m.alone"])
     expect(page.locator(".causes")).to_contain_text("Holds up 2 tables")
     page.fill("#search", "GOLD")
     expect(names).to_have_text(["m.c"])
-    page.fill("#search", "")
-    page.click("[data-filter=failed]")
     page.reload()
+    expect(names).to_have_text(["m.c"])
+    page.fill("#search", "")
+    expect(names).to_have_count(4)
+    page.click("[data-filter=failed]")
     expect(names).to_have_text(["raw.a"])
+    page.go_back()
+    expect(names).to_have_count(4)
     expect(page.locator("body")).to_have_css("background-color", "rgb(245, 247, 250)")
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(15, 20, 28)")
@@ -60,43 +31,80 @@ def test_tables_can_be_searched_and_filtered_in_light_and_dark(page, url):
 
 def test_a_tables_page_says_why_and_shows_users_text_as_text(page, url, shop):
     page.goto(f"{url}/tables/m.c")
-    expect(page.locator("#why")).to_contain_text("It waits for raw.a, which failed")
-    page.click("#why >> text=raw.a")
+    expect(page.locator("#why")).to_contain_text("It waits for raw.a which failed")
+    page.click("#why .chip >> text=raw.a")
     expect(page.locator(".lead")).to_have_text(shop.trick)
     expect(page.locator(".checks td").nth(2)).to_have_text(shop.trick)
     expect(page.locator("text=Runs in Airflow")).to_have_attribute("href", "http://127.0.0.1:1/dags/shop.raw.a")
     page.click(".facts >> text=m.b")
     expect(page.locator("pre.code")).to_contain_text(f"'</pre>{shop.trick}'")
-    expect(page.locator("figure")).to_have_count(4)
-    expect(page.locator("#bands .flag")).to_have_count(1)
+    expect(page.locator("#bands .trace").last.locator(".point")).to_have_count(1)
     expect(page.locator("#path .chip")).to_have_text(["raw.a", "m.b"])
 
 
-def test_the_sql_box_draws_its_answer(page, url, shop):
-    page.goto(f"{url}/sql")
-    page.fill("textarea", f"select '{shop.trick}' || outcome as what, count(*) as n from loads group by 1 order by 1")
-    page.press("textarea", "Control+Enter")
-    expect(page.locator("#answer td")).to_have_text([f"{shop.trick}failed", "1", f"{shop.trick}published", "9"])
-    expect(page.locator(".chart rect")).to_have_count(2)
+def test_a_column_can_be_found_and_traced(page, url):
+    page.goto(f"{url}/columns")
+    page.fill("#search", "units")
+    expect(page.locator("#columns .chip")).to_have_text(["m.b", "m.c", "raw.a"])
+    row = page.locator("[id='column-m.b.units'] td")
+    expect(row).to_contain_text(["units", "m.b", "bigint", "", "variance", "raw.a.units", "m.c.units"])
+    row.locator(".name").click()
+    expect(page.locator(".node text")).to_have_text(["raw.a.units", "m.b.units", "m.c.units"])
 
 
-def test_a_table_can_be_found_and_traced_among_350(page, project):
-    for number in range(350):
-        project.model(f"m.t{number:03}", f"from m.t{number - 50:03}" if number >= 50 else "select 1 as id")
+def test_no_page_is_wider_than_a_phone(page, url):
+    page.set_viewport_size(PHONE)
+    tables = [f"/tables/raw.a{own}" for own in ("", "/builds", "/changes")]
+    for path in ("/", "/columns", "/lineage", "/report", "/sql?q=from loads", "/tables/m.b", *tables):
+        page.goto(url + path, wait_until="networkidle")
+        assert not is_too_wide(page), path
+
+
+def test_the_first_page_shows_warnings_lateness_and_every_root_cause(page, project):
+    project.model("m.warns", "select 1 as id", "checks: [{range: {column: id, min: 2}, severity: warn}]")
+    for number in range(8):
+        project.model(f"m.t{number}", "select 1 as id", "due: '00:00'")
+    project.build(now="2026-01-05 06:00")
+    for number in range(8):
+        project.model(f"m.t{number}", "select cast('x' as int) as id", "due: '00:00'")
+    project.run()
     with served(project) as url:
-        page.goto(f"{url}/lineage")
-        page.wait_for_selector("#graph[data-ready]")
-        expect(page.locator(".node.waiting")).to_have_count(350)
-        node = page.locator("[data-name='m.t123']")
-        page.fill("#search", "t123")
-        page.press("#search", "Enter")
-        expect(page.locator(".node.lit")).to_have_count(7)
-        expect(node).to_be_in_viewport()
-        assert node.bounding_box()["height"] > 25
-        page.click("#only")
-        expect(page.locator(".node")).to_have_count(7)
-        page.wait_for_selector("#graph[data-ready]")
-        node.click()
-        node.click()
-        expect(page.locator("h1")).to_have_text("m.t123")
-        page.wait_for_load_state("networkidle")  # Or the page would report what it could no longer fetch.
+        page.goto(url)
+        expect(page.locator("[id='table-m.warns'] .pill")).to_have_text(["warned", "current"])
+        expect(page.locator("[id='table-m.t0'] .pill")).to_have_text(["failed", "late"])
+        expect(page.locator("#causes .pager")).to_contain_text("1 to 6 of 8 root causes")
+        page.click("#causes [rel=next]")
+        expect(page.locator("#causes .chip")).to_have_text(["m.t6", "m.t7"])
+        page.goto("about:blank")
+
+
+def test_an_old_failure_is_in_the_charts_and_its_rows_can_be_reached(page, project):
+    project.model("m.a", "from range(12) as t(id)", "checks: [{range: {column: id, min: 100}}]")
+    project.failure(now="2026-01-05 06:00")
+    write_loads(project, *(("m.a", n, f"2026-01-06 06:{n:02}", {"rows_total": n}) for n in range(2, 60)))
+    with served(project) as url:
+        page.goto(f"{url}/tables/m.a")
+        expect(page.locator("#recent .pager")).to_contain_text("The last 15 of 59 builds")
+        expect(page.locator("#charts .chart").first.locator(".trace").last.locator(".point")).to_have_count(1)
+        page.click("text=All builds")
+        expect(page.locator("#builds tbody tr")).to_have_count(50)
+        page.click("text=Older")
+        expect(page.locator("#builds tbody tr")).to_have_count(9)
+        page.click("#outcomes >> text=Failed")
+        expect(page.locator("#builds .pill")).to_have_text(["failed"])
+        page.click("#builds a")
+        expect(page.locator("#checks tbody tr")).to_have_count(12)
+        page.goto("about:blank")
+
+
+def test_the_critical_paths_advice_names_its_best_row(page, project):
+    project.model("m.a", "select 1 as id")
+    project.model("m.b", "from m.a")
+    project.model("m.c", "from m.b")
+    for name, minute in [("m.a", "01"), ("m.b", "31"), ("m.c", "33")]:
+        project.build(name, now=f"2026-01-05 00:{minute}")
+    with served(project) as url:
+        page.goto(f"{url}/tables/m.c")
+        expect(page.locator("#path p")).to_contain_text("to be gained at m.b: up to 30 min, by starting it sooner")
+        expect(page.locator("#path .gain")).to_have_text(["1 min", "30 min", "2 min"])
+        page.goto("about:blank")

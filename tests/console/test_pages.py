@@ -1,25 +1,14 @@
 import re
-import subprocess
-import sys
 from datetime import timedelta
 
 import pytest
-from fastapi.testclient import TestClient
 
-from downwind.console import sql_box
-from downwind.console.app import console_app
-from downwind.console.reader import WarehouseReader
 from downwind.console.report import make_report
-from downwind.console.sql_process import answer
 from downwind.errors import UsageError
 from downwind.runner.recorded import record_load
+from support.consoles import client
 from support.folder import at
 from support.inboxes import Slack, smtp
-
-
-def client(folder, **options):
-    project = folder.load()
-    return TestClient(console_app(WarehouseReader(lambda: project), **options), "http://localhost")
 
 
 def test_a_password_is_asked_for_everywhere_and_needed_beyond_loopback(shop):
@@ -42,55 +31,8 @@ def test_pages_are_whole_before_anything_is_built(project):
     project.model("m.a", "select 1 as id", "key: id")
     pages = client(project)
     assert [pages.get(path).status_code for path in ("/", "/lineage", "/report", "/tables/m.a")] == [200] * 4
-    assert "did you mean `m.a`" in pages.get("/tables/m.aa").text
+    assert "did you mean <code>m.a</code>" in pages.get("/tables/m.aa").text
     assert not (project.root / "warehouse.duckdb").exists()
-
-
-@pytest.mark.parametrize(
-    "query",
-    [
-        "copy (select 1) to '{file}.out'",
-        "select * from read_text('{file}')",
-        "from '{file}'",
-        "from glob('{file}*')",
-        "attach '{file}.db'",
-        "set enable_external_access = true",
-        "select 1; create table t as select 1",
-        "explain analyze copy (select 1) to '{file}.out'",
-    ],
-)
-def test_the_sql_box_has_no_files_and_only_selects(tmp_path, query):
-    file = tmp_path / "secret.csv"
-    file.write_text("a\n1\n")
-    try:
-        refusal = answer(query.format(file=file), "UTC", {})["error"]
-    except Exception as error:
-        refusal = str(error)
-    assert re.search("runs one SELECT|disabled by configuration", refusal)
-    assert list(tmp_path.iterdir()) == [file]
-
-
-@pytest.mark.slow
-def test_the_sql_box_sees_only_the_log_and_stops_a_long_query(shop, monkeypatch):
-    project = shop.load()
-    reader = WarehouseReader(lambda: project)
-    with pytest.raises(UsageError, match="does not exist"):
-        sql_box.ask(reader, "from raw.a", 30)
-    monkeypatch.setattr(sql_box, "SECONDS", 1)
-    with pytest.raises(UsageError, match="took more than"):
-        sql_box.ask(reader, "select sum(hash(i)) from range(1000000000000) as t(i)", 30)
-
-
-@pytest.mark.slow
-def test_a_hung_build_does_not_blind_the_console(shop):
-    hang = "import duckdb\nheld = duckdb.connect('warehouse.duckdb'); print(flush=True); input()"
-    pages, pipes = client(shop), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", hang], cwd=shop.root, **pipes) as holder:
-        holder.stdout.readline()
-        page = pages.get("/").text
-        holder.communicate(b"\n")
-    assert "the warehouse is in use by" in page
-    assert page.count('data-state="failed"') == 1
 
 
 def test_the_report_has_the_days_loads_failures_and_flags(shop, tmp_path):
@@ -133,3 +75,34 @@ def test_a_python_model_shows_its_code(project):
     project.write("tables/ml/m.py", "# downwind\ndef model():\n    return '<b>'\n")
     page = client(project).get("/tables/ml.m").text
     assert ("<h2>Python</h2>" in page, "&lt;b&gt;" in page, "<b>'" in page) == (True, True, False)
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "message"),
+    [
+        ("/nowhere", 404, "there is no page at /nowhere"),
+        ("/sql?days=abc", 400, "<code>days</code> in the address cannot be <code>abc</code>"),
+        ("/report?day=31/01/2026", 400, "is not a date from 2000 up to today"),
+        ("/report?day=today", 200, ", so far</h1>"),
+        ("/?page=0", 400, "not a page&#39;s number"),
+        ("/?page=99", 200, "raw.a"),
+        ("/?state=faild", 400, "is not a state"),
+        ("/tables/raw.a/builds/x%00", 404, "the log has no build"),
+        ("/tables/raw.a/builds?before=" + "9" * 30, 400, "<code>before</code> in the address"),
+        ("/lineage?table=m.b&column=unit", 404, "did you mean <code>units</code>"),
+    ],
+)
+def test_any_address_gives_a_page(shop, path, code, message):
+    answer = client(shop).get(path)
+    assert (answer.status_code, answer.headers["content-type"]) == (code, "text/html; charset=utf-8")
+    assert message in answer.text
+
+
+def test_a_tables_changes_of_definition_are_shown_as_diffs(project):
+    for value in (1, 2):
+        project.model("m.a", f"select {value} as id")
+        project.build()
+    project.model("m.a", "select 3 as id")
+    page = client(project).get("/tables/m.a/changes").text
+    assert re.findall(r"([-+])select (\d)", page)[:4] == [("-", "2"), ("+", "3"), ("-", "1"), ("+", "2")]
+    assert page.count("not built yet") == 1

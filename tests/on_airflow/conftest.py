@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from support.folder import Folder
-from support.inboxes import Slack
-from support.servers import Up
+from support.inboxes import Slack, self_signed, smtp
+from support.servers import CONSOLE_LOGIN, Up
 
 # A cluster policy is the one way to act inside a task: here between its commit and its report, and on its clock.
 POLICY = """
@@ -78,7 +78,18 @@ def slack():
 
 
 @pytest.fixture(scope="module")
-def up(tmp_path_factory, slack):
+def mails(tmp_path_factory):
+    """A server that takes mail only after STARTTLS and a login."""
+    tls, certificate = self_signed(tmp_path_factory.mktemp("mail"))
+    options = {"tls_context": tls, "require_starttls": True, "auth_require_tls": True}
+    with smtp("p@ss/word", **options) as inbox, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SMTP_PASSWORD", "p@ss/word")
+        patch.setenv("SSL_CERT_FILE", str(certificate))
+        yield inbox
+
+
+@pytest.fixture(scope="module")
+def up(tmp_path_factory, slack, mails):
     # The project's day turns half a day from now, whenever the tests run.
     turn = datetime.now(UTC) + timedelta(hours=12)
     alerts = f"alerts:\n  slack: ${{SLACK_URL}}\n  report: '{turn:%H:%M}'\n"
@@ -95,6 +106,6 @@ def up(tmp_path_factory, slack):
         "select e.id, '{{ ds }} ``` \\' as note from start.east as e, start.west",
         "description: The top, at {{ 1 + 1 }}\nowner: finance\ntags: [gold]\nretries: 4\npool: heavy\ntimeout: 1h",
     )
-    with Up(project) as running:
+    with Up(project, {"DOWNWIND_CONSOLE_PASSWORD": CONSOLE_LOGIN[1]}) as running:
         running.next_turn = turn.replace(second=0, microsecond=0)
         yield running

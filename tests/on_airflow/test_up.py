@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -8,10 +9,13 @@ from urllib.parse import quote
 import httpx
 import psutil
 import pytest
+from playwright.sync_api import expect
 
 from downwind.project.airflow_names import wake_uri
+from support.browser import chromium, watched_page
+from support.consoles import behind_a_login, served
 from support.folder import DOWNWIND
-from support.servers import alive, eventually, time_limit
+from support.servers import CONSOLE_LOGIN, alive, eventually, time_limit
 from support.web_mocks import Recorder
 
 pytestmark = pytest.mark.slow
@@ -191,13 +195,63 @@ def test_a_hand_written_dag_alerts_and_records_its_loads(up, slack):
     assert len(eventually(lambda: slack.about("legacy.load has recovered"))) == 1
 
 
-def test_the_report_has_a_dag_and_the_console_is_in_airflows_menu(up, slack):
-    run_id = up.client.trigger("shop.downwind.report")["dag_run_id"]
-    eventually(lambda: up.get(f"/dags/shop.downwind.report/dagRuns/{run_id}")["state"] == "success")
-    assert "rows read" in slack.about("Report for")[-1]
+def test_the_report_is_sent_at_its_time_and_a_retry_repeats_no_channel(up, slack, mails):
+    built(up, "start.top")
+    settings, moment = (up.folder.root / "downwind.yml").read_text(), datetime.now(UTC) - timedelta(minutes=1)
+    server = f"smtp://me:${{SMTP_PASSWORD}}@127.0.0.1:{mails.port}"
+    assert up.runs("downwind.report") == []
+    mails.refusals["a@x.example"] = "451 Try again"
+    with up.editing("Deployed") as project:
+        at_once = settings.replace(f"report: '{up.next_turn:%H:%M}'", f"report: '{moment:%H:%M}'")
+        project.write("downwind.yml", f"{at_once}  email: a@x.example\n  smtp: {server}\n")
+    eventually(lambda: up.task_states("downwind.report") == ["up_for_retry"])
+    assert (len(slack.about("Report for")), mails) == (1, [])
+
+    mails.refusals.clear()
+    up.clear("downwind.report")
+    [run] = up.settled("downwind.report")
+    with up.editing("Deployed") as project:
+        project.write("downwind.yml", settings)
+    assert (run["state"], run["run_type"], run["run_after"][11:16]) == ("success", "scheduled", f"{moment:%H:%M}")
+    [letter], [message] = [mail for mail in mails if "Report for" in mail["Subject"]], slack.about("Report for")
+    assert f"Report for {up.next_turn - timedelta(days=2):%F}: 0 loads; nothing went wrong" in letter["Subject"]
+    assert re.search(r"today so far\*\n[1-9]\d* loads;", message)
+    assert "Today so far" in letter.get_body(["html"]).get_content()
+
+
+def test_the_console_is_in_airflows_menu_and_asks_for_its_password(up):
     [[view]] = [plugin["external_views"] for plugin in up.get("/plugins")["plugins"] if plugin["name"] == "downwind"]
-    page = httpx.get(f"{view['href']}/tables/start.top", trust_env=False, timeout=60).text
-    assert f'href="{up.client.url}/dags/shop.start.top"' in page
+    address, login = f"{view['href']}/tables/start.top", dict(zip(("username", "password"), CONSOLE_LOGIN, strict=True))
+    assert httpx.get(address, trust_env=False, timeout=60).status_code == 401
+    with chromium() as browser, watched_page(browser, http_credentials=login) as (page, _):
+        page.goto(address)
+        expect(page.locator("text=Runs in Airflow")).to_have_attribute("href", f"{up.client.url}/dags/shop.start.top")
+
+
+def test_each_builds_link_opens_its_own_try_in_an_airflow_that_needs_a_login(up, tmp_path):
+    with up.editing("Deployed") as project:
+        project.write("tries.csv", "id\n7\n7\n")
+        project.source("tries.source", "tries.csv", "key: id")
+    up.settled("tries.source")
+    project.write("tries.csv", "id\n7\n")
+    up.clear("tries.source")
+    built(up, "tries.source")
+    with (
+        behind_a_login(up, tmp_path, "ada", "s3cret") as airflow,
+        served(project, airflow) as url,
+        chromium() as browser,
+    ):
+        page = browser.new_page()
+        page.goto(f"{url}/tables/tries.source/builds")
+        page.click("#builds tr:has(.pill.failed) >> text=Log")
+        page.fill("[name=username]", "ada")
+        page.fill("[name=password]", "s3cret")
+        page.click("[type=submit]")
+        expect(page.locator("body")).to_contain_text("check `key` failed")
+        page.goto(f"{url}/tables/tries.source/builds")
+        page.click("#builds tr:has(.pill.published) >> text=Log")
+        expect(page.locator("body")).to_contain_text("Published tries.source")
+        expect(page.locator("body")).not_to_contain_text("check `key` failed")
 
 
 def test_a_rerun_is_quiet_unless_it_asks_for_downstream(up):

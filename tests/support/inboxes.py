@@ -1,6 +1,8 @@
 """A mock of Slack's incoming webhooks, and a real SMTP server, on loopback."""
 
 import json
+import ssl
+import subprocess
 import threading
 import time
 from contextlib import contextmanager
@@ -10,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
+from support.programs import program
 from support.servers import free_port
 
 TOKEN = "Zx9SecretOfTheWebhook"
@@ -93,3 +96,14 @@ def smtp(password, **options):
         yield mails
     finally:
         server.stop()
+
+
+def self_signed(folder):
+    """A server's TLS context for 127.0.0.1, and the file of the certificate that its clients must trust."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=mail", "-keyout", key]
+    request += ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate]
+    subprocess.run([program("openssl", "install openssl"), *request], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    return tls, certificate

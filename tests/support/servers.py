@@ -17,6 +17,8 @@ from downwind.deploy import embedded
 from downwind.deploy.client import AirflowClient
 from support.folder import DOWNWIND
 
+CONSOLE_LOGIN = ("anyone", "open sesame")
+
 
 def free_port():
     return embedded.free_port(0)
@@ -68,14 +70,15 @@ def send(number, processes):
 class Up:
     """`downwind up`, run as a user runs it, and seen through Airflow's REST API."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, variables=()):
         self.folder = folder
         self.port = free_port()
         self.client = AirflowClient(f"http://127.0.0.1:{self.port}")
         self._output = folder.root.parent / "up.txt"
         with self._output.open("w") as output:
             command = [*DOWNWIND, "up", "--port", str(self.port)]
-            self.process = subprocess.Popen(command, cwd=folder.root, stdout=output, stderr=subprocess.STDOUT)
+            options = {"cwd": folder.root, "env": os.environ | dict(variables)}
+            self.process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT, **options)
 
     def __enter__(self):
         try:

@@ -33,11 +33,12 @@ def send(url: str, settings: AlertSettings, message: Message, recipients: Sequen
             else smtplib.SMTP(host, port, timeout=_TIMEOUT_SECONDS)
         ) as server:
             server.ehlo()
-            # A relay on this machine seldom has a certificate that can be checked, and needs none.
-            if not secure and host not in _LOOPBACK:
+            # A relay on this machine seldom has a certificate that can be checked, and needs none. But some, like the
+            # end of a tunnel, take a login only under TLS.
+            if not secure and (host not in _LOOPBACK or (place.username and not server.has_extn("auth"))):
                 if server.has_extn("starttls"):
                     server.starttls(context=tls)
-                elif place.username:
+                elif place.username and host not in _LOOPBACK:
                     raise DownwindError(f"{host} offers no TLS, so the password is not sent", _FIX)
             if place.username:
                 server.login(unquote(place.username), password)
@@ -52,6 +53,11 @@ def send(url: str, settings: AlertSettings, message: Message, recipients: Sequen
         raise DownwindError(cause, "set `alerts.sender` in downwind.yml to an address that it accepts") from None
     except (smtplib.SMTPAuthenticationError, UnicodeError):
         raise DownwindError(f"{host} refused the login", "check the user and the password in `smtp`") from None
+    except smtplib.SMTPNotSupportedError as error:
+        raise DownwindError(f"cannot send email through {host}: {error}", "check `smtp` and the addresses") from None
+    except ssl.SSLCertVerificationError as error:
+        fix = "use the host's name that is in its certificate, or set SSL_CERT_FILE to your own authority's"
+        raise DownwindError(f"the certificate of {host} is not trusted: {error.verify_message}", fix) from None
     except OSError as error:
         raise TemporaryError(redact(f"cannot send email through {host}: {error}")) from None
     return _refusals(host, refused)
@@ -80,4 +86,6 @@ def _mail(settings: AlertSettings, message: Message) -> EmailMessage:
     mail.set_content("\n\n".join(parts), cte="quoted-printable")
     if message.html:
         mail.add_alternative(message.html, subtype="html", cte="quoted-printable")
+    if message.attachment:
+        mail.add_attachment(message.attachment.html, subtype="html", filename=message.attachment.name, cte="base64")
     return mail

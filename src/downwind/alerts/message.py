@@ -17,11 +17,19 @@ class MessagePart:
 
 
 @dataclass(frozen=True)
+class Attachment:
+    name: str
+    html: str
+
+
+@dataclass(frozen=True)
 class Message:
     headline: str
     parts: Sequence[MessagePart]
     html: str | None = None
     """For email, a page that says the same."""
+    attachment: Attachment | None = None
+    """For email, the whole of a page that was cut."""
 
 
 @dataclass(frozen=True)

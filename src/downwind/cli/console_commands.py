@@ -6,20 +6,20 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import asdict
-from datetime import date
 from pathlib import Path
 
 from downwind.cli.alert_commands import require_channel, send_everywhere
 from downwind.cli.output import console, print_json, print_problems
-from downwind.console.report import day_before, day_of, make_report
-from downwind.console.report_page import report_message
+from downwind.console.report import day_of, make_report, parse_day
+from downwind.console.report_page import file_name, report_message, report_page
 from downwind.deploy.watch import file_stamps
 from downwind.errors import DownwindError, UsageError
 from downwind.files import write_atomically
 from downwind.loading import load
 from downwind.runner.context import BuildContext
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS, _REST = 0.5, 20
+"""A large project is looked over less often, so that pages get all but a twentieth of the time."""
 
 
 def report(
@@ -28,14 +28,14 @@ def report(
     context = BuildContext(load(folder, warehouse))
     if send:
         require_channel(context)
-    made = make_report(context, _day(context, day))
+    made = make_report(context, parse_day(day, day_of(context, context.now())))
     message, out = report_message(made), console(stderr=as_json)
     for part in message.parts:
         out.print(part.title, style="bold")
         out.print(part.text, end="\n\n")
-    if output := output or (None if send or as_json else Path(f"report-{made.day}.html")):
+    if output := output or (None if send or as_json else Path(file_name(made))):
         try:
-            write_atomically(output, message.html or "")
+            write_atomically(output, report_page(made))
         except OSError as error:
             raise UsageError(f"cannot write {output}: {error.strerror}", "give `--output` a file's path") from None
         out.print(f"Wrote {output}.")
@@ -71,10 +71,13 @@ def serve(
         if as_json:
             print_json({"url": url_of(listener)})
             sys.stdout.flush()
+        pause = _POLL_SECONDS
         # Not `join`: once that is interrupted, Python 3.11 believes that the thread has ended.
         while thread.is_alive():
-            time.sleep(_POLL_SECONDS)
-            if (now := file_stamps(project)) == seen:
+            time.sleep(pause)
+            began, now = time.monotonic(), file_stamps(project)
+            pause = max(_POLL_SECONDS, _REST * (time.monotonic() - began))
+            if now == seen:
                 continue
             seen = now
             try:
@@ -83,13 +86,3 @@ def serve(
                 reader.problems = error.problems
                 print_problems(error.problems)
     exit_at_once()
-
-
-def _day(context: BuildContext, text: str | None) -> date:
-    today = day_of(context, context.now())
-    if text in (None, "yesterday", "today"):
-        return today if text == "today" else day_before(context, context.now())
-    with suppress(ValueError):
-        if date(2000, 1, 1) <= (day := date.fromisoformat(text or "")) <= today:
-            return day
-    raise UsageError(f"`{text}` is not a date from 2000 up to today", "write it like 2026-01-31, or `today`")

@@ -70,7 +70,9 @@ def console_app(
 
 def _answer_with_pages(app: FastAPI, site: Site) -> None:
     def page(request: Request, code: int, problem: Problem) -> HTMLResponse:
-        return site.page(request, "error", code=code, problem=problem, is_temporary=code == 503)
+        response = site.page(request, "error", problem=problem, is_temporary=code == 503)
+        response.status_code = code
+        return response
 
     @app.exception_handler(DownwindError)
     def refused(request: Request, error: DownwindError) -> HTMLResponse:

@@ -104,7 +104,7 @@ class Catalogues:
             types = {name: load.column_types or load.column_families or {} for name, load in live.items() if load}
             built = built_columns(project, snapshot.log)
             if not kept or kept.project is not project or (built, types) != (self._built, kept.live_types):
-                kept = Catalogue(project, ProjectColumns(project, built, earlier=kept and kept.columns), types)
+                kept = Catalogue(project, ProjectColumns(project, built, earlier=kept.columns if kept else None), types)
             self._kept, self._version, self._built = kept, snapshot.version, built
             return kept
 

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from downwind.console.background import started
 from downwind.errors import DownwindError
 from downwind.runner.context import BuildContext
-from downwind.schedule.history import Histories, History
+from downwind.schedule.history import History
 from downwind.state.log import GLANCE_SECONDS, Followed
 
 LOCK_SECONDS = 2
@@ -86,7 +86,7 @@ class Follower:
         if self._followed and self._read_at and not is_local:
             read_at = self._read_at.astimezone(ZoneInfo(context.project.settings.timezone))
             return Seen(self._followed, trouble, f"{said} This is how it was at {read_at:%Y-%m-%d %H:%M}.")
-        copies: Histories = context.log.copies(context.project.tables)
+        copies = context.log.with_spared(context.log.copies(context.project.tables))
         if not any(history.last for history in copies.values()):
             return Seen(Followed(copies, {}), trouble, f"{said} So no table's state is known.", is_known=False)
         source = "the copy that each build keeps" if is_local else "this machine's last copy, and may be out of date"

@@ -1,4 +1,4 @@
-"""Lays a graph out in columns, left to right. fast-sugiyama places the nodes, and gives long edges room of their own."""
+"""Lays a graph out in columns, left to right. fast-sugiyama places the nodes, and makes room for long edges."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

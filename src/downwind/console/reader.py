@@ -6,12 +6,11 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
 from downwind.console.background import started
 from downwind.console.follower import LOCK_SECONDS, NO_ANSWER, Follower, Seen
-from downwind.console.report import Report, make_report
 from downwind.console.snapshot import Snapshot
 from downwind.errors import DownwindError, Problem
 from downwind.project.project import Project
@@ -110,9 +109,6 @@ class WarehouseReader:
         if kept:
             return Reading(kept[1], f"Some of this page is out of date: {trouble}.")
         return Reading(None, f"Some of this page cannot be shown: {trouble}.")
-
-    def report(self, day: date) -> Report:
-        return make_report(self.context(), day, LOCK_SECONDS)
 
     @contextmanager
     def reading(self, seconds: float = LOCK_SECONDS) -> Iterator[Session]:

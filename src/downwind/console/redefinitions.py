@@ -60,7 +60,10 @@ def _compared(before: Definition | None, after: Definition | None) -> tuple[str,
     if before is None or after is None:
         return "Its definition changed. The log does not have both versions.", ""
     diff = _diff(_lines(before), _lines(after))
-    return "Its definition changed." if diff else "Its source, its code or a setting that decides its rows changed.", diff
+    return (
+        "Its definition changed." if diff else "Its source, its code or a setting that decides its rows changed.",
+        diff,
+    )
 
 
 def _lines(definition: Definition) -> list[str]:

@@ -36,7 +36,6 @@ class Site:
         name: str,
         snapshot: Snapshot | None = None,
         notices: Iterable[str | None] = (),
-        code: int = 200,
         **values: Any,
     ) -> HTMLResponse:
         context = snapshot.context if snapshot else self.reader.context()
@@ -54,7 +53,7 @@ class Site:
             "airflow_link": self.airflow_url and partial(airflow_link, self.airflow_url, project.name),
             "mender": Mender(project, self.airflow_url, is_local=is_loopback(request.url.hostname or "")),
         }
-        return HTMLResponse(render(f"{name}.html", **shared, **values), code)
+        return HTMLResponse(render(f"{name}.html", **shared, **values))
 
 
 def table_named(snapshot: Snapshot, name: str) -> Table:

@@ -6,35 +6,23 @@ import pickle
 import re
 import subprocess
 import sys
+import tempfile
 import threading
-from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from itertools import islice
+from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
-import duckdb
-import pyarrow as pa
-from sqlglot import exp
-
-from downwind import sql
-from downwind.console.charts import Chart
 from downwind.console.reader import WarehouseReader
-from downwind.errors import UsageError
-from downwind.state.migrations import log_rows
+from downwind.console.sql_copy import columns_needed, copy_rows
+from downwind.errors import UsageError, suggest
 from downwind.state.tables import COLUMNS
-from downwind.warehouses.protocol import Session, Warehouse
 
-MAX_ROWS_COPIED = 500_000
 SECONDS = 15
 
-_ARROW = {
-    "text": pa.string(),
-    "bigint": pa.int64(),
-    "double": pa.float64(),
-    "boolean": pa.bool_(),
-    "timestamptz": pa.timestamp("us", "UTC"),
-}
+_NO_TABLE = re.compile(r'Catalog Error: Table with name "?(.+?)"? does not exist')
+_NO_CATALOG = re.compile(r'Binder Error: Catalog "(.+?)" does not exist')
 _one_at_a_time = threading.Lock()
 
 
@@ -44,67 +32,56 @@ class SqlBoxResult:
     kinds: list[str]
     """Each is number, time or text."""
     rows: list[list[Any]]
+    """A number is a `Decimal`, with every digit. Any other value is DuckDB's text for it."""
     more: bool
 
 
 def ask(reader: WarehouseReader, query: str, days: int) -> SqlBoxResult:
-    context = reader.context()
-    since = sql.cast(
-        sql.text(str(context.now() - timedelta(days=days))), context.warehouse.dialect.own_type("timestamptz")
-    )
+    # DuckDB would take it for the query's end.
+    if "\0" in query:
+        raise UsageError("the query has a NUL character", "remove it, or write chr(0)")
+    context, tables = reader.context(), {}
+    since, timezone = context.now() - timedelta(days=days), context.project.settings.timezone
     with _one_at_a_time:
-        with reader.reading() as session:
-            named = [name for name in COLUMNS if re.search(rf"\b{name}\b", query, re.IGNORECASE)]
-            tables = {name: _copy(context.warehouse, session, name, since) for name in named}
-        job = pickle.dumps((query, context.project.settings.timezone, tables))
-        command = [sys.executable, "-P", "-m", "downwind.console.sql_process"]
+        if needed := columns_needed(query):
+            with reader.reading() as session:
+                tables = {name: copy_rows(session, name, own, since, timezone) for name, own in needed.items()}
+        found = _in_sandbox(query, timezone, COLUMNS, tables)
+    if "error" in found:
+        raise _explained(found["error"], context.project.tables)
+    kinds = found["kinds"]
+    rows = [list(map(_value, row, kinds)) for row in found["rows"]]
+    return SqlBoxResult(found["names"], kinds, rows, found["more"])
+
+
+def _in_sandbox(*job: object) -> Any:
+    command = [sys.executable, "-P", "-m", "downwind.console.sql_process"]
+    # Only what Python needs to find the packages, so that no secret is passed on.
+    environment = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONDONTWRITEBYTECODE": "1"}
+    # A file with no name, as `subprocess` feeds a pipe only 4 KB at a time.
+    with tempfile.TemporaryFile() as file:
+        pickle.dump(job, file, pickle.HIGHEST_PROTOCOL)
+        file.seek(0)
         try:
-            done = subprocess.run(command, input=job, capture_output=True, timeout=SECONDS, env=_environment())
+            done = subprocess.run(command, stdin=file, capture_output=True, timeout=SECONDS, env=environment)
         except subprocess.TimeoutExpired:
-            raise UsageError(
-                f"the query took more than {SECONDS} seconds", "simplify the query, or choose fewer days"
-            ) from None
+            message = f"the query took more than {SECONDS} seconds"
+            raise UsageError(message, "simplify the query, or choose fewer days") from None
     if done.returncode:
         raise UsageError("the query needed too much memory", "simplify the query, or choose fewer days")
-    found = json.loads(done.stdout)
-    if "error" in found:
-        raise UsageError(found["error"])
-    return SqlBoxResult(**found)
+    return json.loads(done.stdout)
 
 
-def chart_of(answer: SqlBoxResult) -> Chart | None:
-    """Each column of numbers against the first column. If the columns are x, a name and a number, a line per name."""
-    numbers = [index for index, kind in enumerate(answer.kinds) if index and kind == "number"]
-    bars = answer.kinds[0] == "text"
-    series = defaultdict(list)
-    for row in (row for row in answer.rows if row[0] is not None):
-        for index in (index for index in numbers if isinstance(row[index], int | float)):
-            name = str(row[1]) if answer.kinds[1:] == ["text", "number"] else answer.names[index]
-            series[name].append((row[0], row[index]))
-    title = f"{', '.join(answer.names[index] for index in numbers)} by {answer.names[0]}"
-    x: Any = "category" if bars else answer.kinds[0]
-    return Chart(title, series, x, bars, height=260) if series else None
+def _value(text: str | None, kind: str) -> Any:
+    return Decimal(text) if kind == "number" and text and Decimal(text).is_finite() else text
 
 
-def _copy(warehouse: Warehouse, session: Session, name: str, since: exp.Expr) -> pa.Table:
-    columns = COLUMNS[name]
-    if own := next((column for column in ("finished_at", "raised_at") if column in columns), None):
-        recent: exp.Expr = sql.column(own, "t") >= since
-    else:
-        same = sql.column("load_id", "l").eq(sql.column("load_id", "t"))
-        recent = sql.exists(log_rows(session, "loads"), "l", same, sql.column("finished_at", "l") >= since)
-    query = sql.columns_of(log_rows(session, name), columns, where=recent)
-    size = session.count(query)
-    if size > MAX_ROWS_COPIED:
-        message = f"`{name}` has {size:,} rows in those days, and the SQL box copies at most {MAX_ROWS_COPIED:,}"
-        raise UsageError(message, "choose fewer days, or use `downwind query`")
-    if isinstance(session.driver, duckdb.DuckDBPyConnection):
-        return session.driver.sql(warehouse.dialect.render(query)).to_arrow_table()
-    rows = session.fetch(query)
-    arrays = [pa.array([row[index] for row in rows], _ARROW[kind]) for index, kind in enumerate(columns.values())]
-    return pa.table(arrays, names=list(columns))
-
-
-def _environment() -> dict[str, str]:
-    """Only what Python needs to find the packages, so that no secret is passed on."""
-    return {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONDONTWRITEBYTECODE": "1"}
+def _explained(error: str, own_tables: Collection[str]) -> UsageError:
+    """For a table that is not there, DuckDB would offer one of its own, such as pg_constraint."""
+    if not (missing := _NO_TABLE.match(error) or _NO_CATALOG.match(error)):
+        return UsageError(error)
+    name = re.sub(r"(?i)^downwind\.", "", missing[1])
+    elsewhere = "`downwind query` reads the warehouse's tables"
+    if "." in name or missing.re is _NO_CATALOG or any(own.endswith(f".{name.lower()}") for own in own_tables):
+        return UsageError(f"the SQL box sees only the log, and `{name}` is not part of it", elsewhere)
+    return UsageError(f"the log has no table `{name}`", suggest(name, COLUMNS))

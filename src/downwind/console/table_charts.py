@@ -32,7 +32,9 @@ def load_charts(loads: Sequence[Load], zone: tzinfo) -> list[Chart]:
         rows["written"] = line(lambda load: load.rows_written)
     charts = [
         Chart("Rows", rows, flags=flags(lambda load: 0) if any(rows.values()) else ()),
-        Chart("Duration", {"": line(lambda load: round(load.seconds, 3))}, unit="s", flags=flags(lambda own: own.seconds)),
+        Chart(
+            "Duration", {"": line(lambda load: round(load.seconds, 3))}, unit="s", flags=flags(lambda own: own.seconds)
+        ),
         Chart("Billed", {"": line(lambda load: load.bytes_billed and load.bytes_billed / 2**30)}, unit="GiB"),
         Chart("Warehouse time", {"": line(lambda load: load.warehouse_seconds)}, unit="s"),
         Chart("Peak memory of the process", {"": line(lambda load: load.peak_memory_mb)}, unit="MB"),

@@ -163,7 +163,12 @@ def _checks(table: Table, past: Past | None, *, is_known: bool) -> list[dict[str
     stored = past.checks if past else []
     ran = sorted(stored, key=lambda check: (check["status"] != "failed", check["status"] == "passed"))
     declared = [*(["key"] if table.key else []), *named_checks(table)]
-    blank = {"status": "not run" if is_known else UNKNOWN, "message": None, "sample": [], "offenders": 0}
+    blank: dict[str, Any] = {
+        "status": "not run" if is_known else UNKNOWN,
+        "message": None,
+        "sample": [],
+        "offenders": 0,
+    }
     unrun = [{"name": name, **blank} for name in declared if all(name != check["name"] for check in ran)]
     later, loads = later_checks(table), past.loads[-_LOADS_IN_STRIP:] if past else []
     statuses = past.statuses if past else {}

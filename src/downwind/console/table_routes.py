@@ -54,7 +54,9 @@ def routes(site: Site, catalogues: Catalogues) -> APIRouter:
         found, last = table_named(snapshot, name), snapshot.log[name].last
 
         def read(session: Session) -> list[Load]:
-            return loads_before(session, name, min(before, last.number + 1), outcomes, _BUILDS_SHOWN + 1) if last else []
+            return (
+                loads_before(session, name, min(before, last.number + 1), outcomes, _BUILDS_SHOWN + 1) if last else []
+            )
 
         loads = reader.read(("builds", name, outcome, before), last, read, tables=[name])
         shown = (loads.value or [])[:_BUILDS_SHOWN]
@@ -69,7 +71,7 @@ def routes(site: Site, catalogues: Catalogues) -> APIRouter:
 
         def read(session: Session) -> tuple[Load, list[dict[str, Any]]] | None:
             load = find_load(session, name, load_id) if load_id.isprintable() else None
-            return load and (load, read_checks(session, [load_id], load.finished_at, [name])[load_id])
+            return (load, read_checks(session, [load_id], load.finished_at, [name])[load_id]) if load else None
 
         reading = reader.read(("build", name, load_id), (history.last, history.verdicts), read, tables=[name])
         if reading.value is None and not reading.notice:

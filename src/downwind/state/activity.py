@@ -1,6 +1,5 @@
-"""What the console, the daily report and `prune` read."""
+"""What the console and `prune` read."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 from sqlglot import exp
 
 from downwind import sql
-from downwind.schedule.calendar import Period
 from downwind.schedule.history import TICKS_KEPT, Load
 from downwind.state.migrations import is_laid_out
 from downwind.state.reading import fetch, load_of
@@ -30,29 +28,6 @@ order by logged_at nulls first
 """
 _BY_ID = f"{_LOADS} from downwind.loads where table_name in ($names) and load_id in ($ids) and {_SINCE}"
 _LANDMARKS = "select table_name, number, finished_at from downwind.recent_loads where table_name in ($names)"
-_DURING = "finished_at >= cast($start as timestamptz) and finished_at < cast($until as timestamptz)"
-_OF_DAY = f"{_LOADS} from downwind.loads where {_DURING} order by finished_at, number"
-_USUAL = f"""
-with ranked as (
-  select table_name, extract_seconds + stage_seconds + check_seconds + publish_seconds as seconds,
-    row_number() over (
-      partition by table_name order by extract_seconds + stage_seconds + check_seconds + publish_seconds
-    ) as place,
-    count(*) over (partition by table_name) as builds
-  from downwind.loads where outcome = 'published' and {_DURING}
-)
-select table_name, avg(seconds) from ranked where 2 * place between builds and builds + 2 group by table_name
-"""
-_FLAGGED = f"""
-select c.table_name, c.name, c.kind, c.status, c.message, c.sample
-from downwind.checks as c join downwind.loads as l on l.load_id = c.load_id
-where c.status in ('failed', 'warned') and {_DURING.replace("finished_at", "coalesce(c.logged_at, l.finished_at)")}
-order by l.finished_at, l.number, c.logged_at
-"""
-_FLAGGED_BY_TIME = f"""
-select table_name, name, kind, status, message, sample from downwind.checks
-where status in ('failed', 'warned') and {_DURING.replace("finished_at", "logged_at")} order by logged_at
-"""
 _BUILT = f"""
 with latest as (
   select load_id, row_number() over (partition by table_name order by number desc) as age
@@ -63,9 +38,6 @@ with latest as (
 """
 
 _INPUTS_LOOKED_BACK = 300
-
-FlaggedCheck = tuple[str, str, str | None, str, str, list[dict[str, Any]]]
-"""Table, name, kind, status, message and sample."""
 
 
 def built_by(session: Session, project: str) -> list[Load]:
@@ -107,26 +79,6 @@ def loads_by_id(session: Session, ids: Mapping[str, str]) -> list[Load]:
     return list(map(load_of, fetch(session, _BY_ID, Row, names=list(ids), ids=list(ids.values()), since=since)))
 
 
-def loads_during(session: Session, period: Period) -> list[Load]:
-    return list(map(load_of, fetch(session, _OF_DAY, Row, **_bounds(*period))))
-
-
-def usual_seconds(session: Session, start: datetime, end: datetime) -> dict[str, float]:
-    """Each table's median, which the warehouses have no one function for."""
-    return {name: float(seconds) for name, seconds in fetch(session, _USUAL, tuple[str, float], **_bounds(start, end))}
-
-
-def flagged_checks(session: Session, period: Period) -> list[FlaggedCheck]:
-    """Oldest first."""
-    found = fetch(
-        session,
-        _FLAGGED_BY_TIME if is_laid_out(session) else _FLAGGED,
-        tuple[str, str, str | None, str, str, str],
-        **_bounds(*period),
-    )
-    return [(*row[:5], json.loads(row[5])) for row in found]
-
-
 def _since(session: Session, names: Collection[str], most: int) -> exp.Expr:
     """For a log that is laid out: a time before each table's last so many loads, but no earlier than its ticks go."""
     found = fetch(session, _LANDMARKS, tuple[str, int, datetime], names=names) if is_laid_out(session) else []
@@ -136,7 +88,3 @@ def _since(session: Session, names: Collection[str], most: int) -> exp.Expr:
         last, newest = own[-1]
         starts.append(max([newest - TICKS_KEPT, *(moment for number, moment in own if number <= last - most)]))
     return sql.text(str(min(starts, default="9999-01-01")))
-
-
-def _bounds(start: datetime, end: datetime) -> dict[str, exp.Expr]:
-    return {"start": sql.text(str(start)), "until": sql.text(str(end))}

@@ -90,8 +90,6 @@ addEventListener("keydown", (event) => {
   if (event.key === "/" && search && event.target === document.body) {
     event.preventDefault();
     search.focus();
-  } else if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
-    event.target.form?.requestSubmit();
   }
 });
 
