@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from support.consoles import PHONE, is_too_wide, served
+from support.consoles import PHONE, is_too_wide, served_to
 from support.nights import write_loads
 
 pytestmark = pytest.mark.slow
@@ -31,7 +31,7 @@ def test_tables_can_be_searched_and_filtered_in_light_and_dark(page, url):
 
 def test_a_tables_page_says_why_and_shows_users_text_as_text(page, url, shop):
     page.goto(f"{url}/tables/m.c")
-    expect(page.locator("#why")).to_contain_text("It waits for raw.a which failed")
+    expect(page.locator("#why")).to_contain_text("It is held up by raw.a which failed")
     page.click("#why .chip >> text=raw.a")
     expect(page.locator(".lead")).to_have_text(shop.trick)
     expect(page.locator(".checks td").nth(2)).to_have_text(shop.trick)
@@ -68,21 +68,20 @@ def test_the_first_page_shows_warnings_lateness_and_every_root_cause(page, proje
     for number in range(8):
         project.model(f"m.t{number}", "select cast('x' as int) as id", "due: '00:00'")
     project.run()
-    with served(project) as url:
+    with served_to(page, project) as url:
         page.goto(url)
         expect(page.locator("[id='table-m.warns'] .pill")).to_have_text(["warned", "current"])
         expect(page.locator("[id='table-m.t0'] .pill")).to_have_text(["failed", "late"])
         expect(page.locator("#causes .pager")).to_contain_text("1 to 6 of 8 root causes")
         page.click("#causes [rel=next]")
         expect(page.locator("#causes .chip")).to_have_text(["m.t6", "m.t7"])
-        page.goto("about:blank")
 
 
 def test_an_old_failure_is_in_the_charts_and_its_rows_can_be_reached(page, project):
     project.model("m.a", "from range(12) as t(id)", "checks: [{range: {column: id, min: 100}}]")
     project.failure(now="2026-01-05 06:00")
     write_loads(project, *(("m.a", n, f"2026-01-06 06:{n:02}", {"rows_total": n}) for n in range(2, 60)))
-    with served(project) as url:
+    with served_to(page, project) as url:
         page.goto(f"{url}/tables/m.a")
         expect(page.locator("#recent .pager")).to_contain_text("The last 15 of 59 builds")
         expect(page.locator("#charts .chart").first.locator(".trace").last.locator(".point")).to_have_count(1)
@@ -94,7 +93,6 @@ def test_an_old_failure_is_in_the_charts_and_its_rows_can_be_reached(page, proje
         expect(page.locator("#builds .pill")).to_have_text(["failed"])
         page.click("#builds a")
         expect(page.locator("#checks tbody tr")).to_have_count(12)
-        page.goto("about:blank")
 
 
 def test_the_critical_paths_advice_names_its_best_row(page, project):
@@ -103,8 +101,7 @@ def test_the_critical_paths_advice_names_its_best_row(page, project):
     project.model("m.c", "from m.b")
     for name, minute in [("m.a", "01"), ("m.b", "31"), ("m.c", "33")]:
         project.build(name, now=f"2026-01-05 00:{minute}")
-    with served(project) as url:
+    with served_to(page, project) as url:
         page.goto(f"{url}/tables/m.c")
         expect(page.locator("#path p")).to_contain_text("to be gained at m.b: up to 30 min, by starting it sooner")
         expect(page.locator("#path .gain")).to_have_text(["1 min", "30 min", "2 min"])
-        page.goto("about:blank")

@@ -16,6 +16,7 @@ from support.relay import Relay
 
 pytestmark = pytest.mark.slow
 
+RANGE = "#checks li:has-text('range(id)') .pill"
 HOLD = "import duckdb\nheld = duckdb.connect('warehouse.duckdb'); print(flush=True); input()"
 
 
@@ -83,7 +84,7 @@ def test_every_open_page_follows_the_command_that_mends_a_table(browser, project
         expect(overview.locator("#search")).to_have_value("raw")
         expect(overview.locator("#search")).to_be_focused()
         expect(table.locator("#state")).to_have_text("current")
-        expect(table.locator("#checks .pill")).to_have_text(["passed", "passed"])
+        expect(table.locator(RANGE)).to_have_text("passed")
         expect(lineage.locator(".node.current")).to_have_count(3)
         expect(report.locator("#failed .pill")).to_have_text("recovered")
         expect(builds.locator("#builds .pill")).to_have_text(["published", "failed", "published"])
@@ -101,7 +102,7 @@ def test_pages_keep_the_last_results_while_the_warehouse_is_held(browser, projec
         with served(project) as later, opened(browser, url if project.database else later, *paths) as (table, report):
             for page in (table, report):
                 expect(page.locator(".notice:visible")).to_contain_text("The log cannot be read")
-            expect(table.locator("#checks .pill")).to_have_text(["failed", "passed"])
+            expect(table.locator("#checks .pill")).to_have_text(["failed", "passed", "passed", "passed"])
             expect(table.locator("#checks td").first).to_have_text("-7")
             expect(report.locator("#failed .name")).to_have_text("raw.a")
             holding.close()
@@ -118,7 +119,7 @@ def test_a_warehouse_out_of_reach_makes_no_check_seem_not_to_have_run(browser, p
         expect(report.locator(".notice:visible")).to_contain_text("cannot be shown")
         expect(report.locator("main")).not_to_contain_text("nothing went wrong")
         project.relay.limit = None
-        expect(table.locator("#checks .pill")).to_have_text(["failed", "passed"])
+        expect(table.locator("#checks .pill")).to_have_text(["failed", "passed", "passed", "passed"])
         expect(report.locator("#failed .name")).to_have_text("raw.a")
 
 

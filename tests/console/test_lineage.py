@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from downwind.console.folding import fold
 from downwind.console.layout import HEIGHT, lay_out
-from support.consoles import served
+from support.consoles import served_to
 from support.folder import REPOSITORY, Folder
 
 # The nodes that each edge, as Chromium draws it, passes through.
@@ -71,11 +71,10 @@ def test_no_edge_of_the_example_goes_through_a_table(page, tmp_path):
     example = Folder(tmp_path)
     left_out = shutil.ignore_patterns(".downwind", "warehouse.duckdb*")
     shutil.copytree(REPOSITORY / "examples/shop", tmp_path, ignore=left_out, dirs_exist_ok=True)
-    with served(example) as url:
+    with served_to(page, example) as url:
         page.goto(f"{url}/lineage")
         expect(page.locator("#edges path")).to_have_count(sum(len(own.reads) for own in example.load().tables.values()))
         assert page.evaluate(CROSSED) == []
-        page.goto("about:blank")
 
 
 @pytest.mark.slow
@@ -91,7 +90,7 @@ def test_a_table_can_be_found_and_traced_among_350(page, project):
         page.fill("#search", text)
         page.press("#search", "Enter")
 
-    with served(project) as url:
+    with served_to(page, project) as url:
         page.goto(f"{url}/lineage")
         expect(page.locator(".node text")).to_have_text(["other.one", "m (350)"])
         page.click(".node.group")
@@ -110,4 +109,3 @@ def test_a_table_can_be_found_and_traced_among_350(page, project):
         for label in page.locator(".node text").all():
             expect(label).to_be_in_viewport()
             assert label.bounding_box()["height"] >= 10
-        page.goto("about:blank")

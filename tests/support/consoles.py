@@ -27,6 +27,13 @@ def served(folder, airflow_url="http://127.0.0.1:1"):
     assert server.returncode == 0
 
 
+@contextmanager
+def served_to(page, folder):
+    with served(folder) as url:
+        yield url
+        page.goto("about:blank")  # Or the page would report what it could no longer fetch.
+
+
 def client(folder, **options):
     project = folder.load()
     return TestClient(console_app(WarehouseReader(lambda: project), **options), "http://localhost")

@@ -20,7 +20,7 @@ def build_three_nights(project):
         project.write("sales.csv", "\n".join(["id,day,units", *rows, *more]))
 
     project.source("raw.sales", "sales.csv", "owner: ingest\nchecks: [{range: {column: id, min: 1}}]")
-    project.model("m.daily", "from raw.sales", "checks: [{variance: {metric: sum(units), date: day}}]")
+    project.model("m.daily", "select * from raw.sales", "checks: [{variance: {metric: sum(units), date: day}}]")
     sales(19)
     project.build(now="2026-01-20 02:00")
     sales(20, "0,2026-01-20,1")

@@ -77,6 +77,10 @@ class Check(Settings):
         trees = [parse_expression(text, dialect, setting) for setting, text in self.expressions().items()]
         return tuple(column.name for tree in trees for column in tree.find_all(exp.Column) if not column.table)
 
+    def judged_columns(self, dialect: str) -> tuple[str, ...]:
+        """Those beside which the catalogue lists it."""
+        return (*self.column_names(), *self.expression_columns(dialect))
+
     def rendered_late(self) -> str | None:
         """Its id, if it is a dbt test that is rendered when it is run."""
         return None

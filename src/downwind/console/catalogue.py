@@ -112,6 +112,6 @@ class Catalogues:
 def _checks_by_column(table: Table) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {name.lower(): ["key"] for name in table.key}
     for name, declared in named_checks(table).items():
-        for column in dict.fromkeys(map(str.lower, declared.check.column_names())):
+        for column in dict.fromkeys(map(str.lower, declared.check.judged_columns(table.dialect))):
             found.setdefault(column, []).append(name)
     return found

@@ -104,15 +104,30 @@ def _components(
     edges: list[tuple[int, int]],
 ) -> Iterator[tuple[dict[int | str, _Place], list[tuple[int | str, int | str]]]]:
     """The library lays out from the top down. The points that it adds to long edges get text for keys here."""
-    real = {number for edge in edges for number in edge}
     # It gives its own points numbers, so the nodes go in as text.
-    named = [(f"n{start}", f"n{end}") for start, end in edges]
-    keys: dict[int | str, int | str] = {f"n{number}": number for number in real}
-    found = from_edges(named, vertex_spacing=_ROW, dummy_vertices=True, dummy_size=_LANE / _ROW) if edges else []
-    for positions, _, _, links in found:
+    keys: dict[int | str, int | str] = {f"n{number}": number for edge in edges for number in edge}
+    # Given several components at once, it may give one of its points the name of a node in another.
+    for own in _connected(edges):
+        named = [(f"n{start}", f"n{end}") for start, end in own]
+        [(positions, _, _, links)] = from_edges(
+            named, vertex_spacing=_ROW, dummy_vertices=True, dummy_size=_LANE / _ROW
+        )
         heights = sorted({y for _, (_, y) in positions}, reverse=True)
         places = {keys.get(key, str(key)): _Place(heights.index(y), x) for key, (x, y) in positions}
         yield places, [(keys.get(start, str(start)), keys.get(end, str(end))) for start, end in links or ()]
+
+
+def _connected(edges: list[tuple[int, int]]) -> list[list[tuple[int, int]]]:
+    """The edges of each component."""
+    members = {number: {number} for edge in edges for number in edge}
+    for start, end in edges:
+        if members[start] is not members[end]:
+            joined = members[start] | members[end]
+            members |= dict.fromkeys(joined, joined)
+    found = defaultdict(list)
+    for edge in edges:
+        found[id(members[edge[0]])].append(edge)
+    return list(found.values())
 
 
 def _spread(places: dict[int | str, _Place], real: set[int], top: float) -> None:

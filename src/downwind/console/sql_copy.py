@@ -79,7 +79,7 @@ def _recent(session: Session, name: str, since: datetime) -> Iterator[exp.Expr]:
         return
     yield sql.column(time, "t") >= start
     # Before the log's format 3, such a row had no time but its load's. Laying a log out fills that in.
-    if time == "logged_at" and not is_laid_out(session):
+    if time == "logged_at" and "load_id" in COLUMNS[name] and not is_laid_out(session):
         yield sql.all_of([sql.is_null(sql.column(time, "t")), of_recent_load])
 
 

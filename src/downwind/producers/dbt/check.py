@@ -20,6 +20,8 @@ class DbtTest(Check):
     """dbt's id for it."""
     file: str | None = None
     """Where it is declared."""
+    column: str | None = None
+    """The one under which it is declared."""
     sql: str | None = None
     """Its query, unless that is rendered when it is run."""
     late: str | None = None
@@ -43,6 +45,9 @@ class DbtTest(Check):
 
     def tables(self) -> dict[str, tuple[str, ...]]:
         return {".".join(f'"{part}"' for part in name.split(".")): () for name in self.reads}
+
+    def judged_columns(self, dialect: str) -> tuple[str, ...]:
+        return (self.column,) if self.column else ()
 
     def rendered_late(self) -> str | None:
         return self.id if self.late else None

@@ -71,6 +71,8 @@ class TestPlacer:
         settings = {key: test[key] for key in ("id", "warn_if", "error_if", "fail_calc", "limit")}
         settings |= {"sql": rendered.get("sql", "").strip() or None, "file": self._relations.path(test["file"])}
         settings["blocks"] = item["severity"] == "error"
+        if test.get("column") and self._relations.name(test["attached"]) in self._tables:
+            settings["column"] = test["column"]
         if late := test.get("late"):
             settings |= {"late": late, "definition": test["definition"]}
         return {**item, "dbt": {**settings, "reads": sorted(name for name in reads if name in self._tables)}}

@@ -277,6 +277,7 @@ class _Description:
             "file": self._file(node),
             "parents": parents,
             "attached": attached,
+            "column": getattr(node, "column_name", None),
             "severity": config.severity.lower(),
             "warn_if": config.warn_if,
             "error_if": config.error_if,
