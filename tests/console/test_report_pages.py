@@ -60,4 +60,6 @@ def test_the_sql_box_draws_every_series_and_shows_text_as_text(page, url, shop):
     run(page, "select day, 't' || n as name, n as read, -n as written from range(3) as a(day), range(18) as b(n)")
     expect(page.locator("figcaption")).to_have_text(["read by day", "written by day"])
     expect(page.locator(".chart .scatterlayer .trace")).to_have_count(36)
+    page.set_viewport_size(PHONE)
     expect(page.locator(".legendtext").first).to_have_text("t17")
+    expect(page.locator(".legendtext").first).to_be_visible()

@@ -48,7 +48,8 @@ def test_checks_alerts_the_report_and_the_console_work_alike(warehouse):
     assert warehouse.json("suggest", "own.s")["key"] == ["day", "shop"]
     reader = WarehouseReader(lambda: project)
     details = TablePages(reader).details(reader.snapshot(), project.tables[name])
-    assert (details.error, len(details.charts), len(details.bands)) == (None, 3, 2)
+    charts = [chart.title for chart in details.charts if chart.title not in ("Billed", "Warehouse time")]
+    assert (details.error, charts, len(details.bands)) == (None, ["Rows", "Duration", "Peak memory of the process"], 2)
     query = f"select count(*) from measures join downwind.loads using (load_id) where loads.table_name = '{name}'"
     assert sql_box.ask(reader, query, 7).rows == [[6]]
 
