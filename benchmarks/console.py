@@ -13,7 +13,7 @@ import httpx
 from timing import DOWNWIND
 
 HOURS = 365 * 24
-TABLE = "m.m06_00"
+TABLE = "m.m03_00"
 PAGES = {
     "tables": "/",
     "columns": "/columns?q=amount",

@@ -9,6 +9,7 @@ from downwind.runner.recorded import record_load
 from support.consoles import client
 from support.folder import at
 from support.inboxes import Slack, smtp
+from support.nights import write_loads
 
 
 def test_a_password_is_asked_for_everywhere_and_needed_beyond_loopback(shop):
@@ -96,6 +97,17 @@ def test_any_address_gives_a_page(shop, path, code, message):
     answer = client(shop).get(path)
     assert (answer.status_code, answer.headers["content-type"]) == (code, "text/html; charset=utf-8")
     assert message in answer.text
+
+
+def test_a_load_that_is_dated_before_those_already_seen_is_noticed(project):
+    project.model("m.a", "select 1 as id")
+    project.model("m.b", "select 1 as id")
+    project.build(now="2026-01-05 06:00")
+    pages = client(project)
+    for number, (name, time) in enumerate([("m.a", "07:00"), ("m.b", "06:30")]):
+        assert pages.get("/").text.count('data-state="failed"') == number
+        write_loads(project, (name, 2, f"2026-01-05 {time}", {"outcome": "failed", "error": "no"}))
+    assert pages.get("/").text.count('data-state="failed"') == 2
 
 
 def test_a_tables_changes_of_definition_are_shown_as_diffs(project):

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from downwind.console.catalogue import Catalogues
-from downwind.console.folding import Group, fold
+from downwind.console.folding import Folded, Group, fold
 from downwind.console.layout import lay_out
 from downwind.console.paging import Page, address
 from downwind.console.site import NotFoundError, Site, table_named
@@ -33,6 +34,15 @@ class Graph:
 def routes(site: Site, catalogues: Catalogues) -> APIRouter:
     router = APIRouter()
 
+    @lru_cache(8)
+    def drawn(
+        snapshot: Snapshot, table: str, column: str, opened: tuple[str, ...]
+    ) -> tuple[Graph, Folded, dict[str, dict[str, int]]]:
+        """An open page asks again every few seconds."""
+        graph = _column_graph(snapshot, catalogues, table, column) if table and column else _graph(snapshot, table)
+        folded = fold(graph.inputs, graph.focus, opened)
+        return graph, folded, {group.key: _marks(snapshot, graph, group) for group in folded.groups}
+
     @router.get("/lineage", response_model=None)
     def lineage(
         request: Request,
@@ -46,8 +56,7 @@ def routes(site: Site, catalogues: Catalogues) -> APIRouter:
         matches = _matches(list(tables), q)
         if len(matches) == 1:
             return RedirectResponse(address(request, table=matches[0], q=None, column=None, open=None, view=None), 303)
-        graph = _column_graph(snapshot, catalogues, table, column) if table and column else _graph(snapshot, table)
-        folded = fold(graph.inputs, graph.focus, opened)
+        graph, folded, groups = drawn(snapshot, table, column, tuple(opened))
         labels = {name: name for name in folded.names}
         labels |= {group.key: f"{group.label} ({len(group.members):,})" for group in folded.groups}
         return site.page(
@@ -56,7 +65,7 @@ def routes(site: Site, catalogues: Catalogues) -> APIRouter:
             snapshot,
             graph=graph,
             layout=lay_out(labels, folded.edges),
-            groups={group.key: _marks(snapshot, graph, group) for group in folded.groups},
+            groups=groups,
             is_full=folded.is_full,
             opened=opened,
             table=table,

@@ -16,7 +16,7 @@ MARKS = ("failed", "late", "waiting", "behind", "warned", "current")
 UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     context: BuildContext
     now: datetime

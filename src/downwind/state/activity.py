@@ -17,13 +17,13 @@ _LOADS = "select " + ", ".join(f'"{name}"' for name in LOAD_COLUMNS)
 _SINCE = "pruning(finished_at >= cast($since as timestamptz))"
 _LAST_LOADS = f"{_LOADS} from downwind.loads where table_name = $name and number > $after and {_SINCE} order by number"
 _OLDER_LOADS = f"""
-{_LOADS} from downwind.loads where table_name = $name and number < $before and outcome in ($outcomes)
+{_LOADS} from downwind.loads where table_name = $name and number < $before and number >= $start and outcome in ($outcomes)
 order by number desc limit $most
 """
 _ONE_LOAD = f"{_LOADS} from downwind.loads where table_name = $name and load_id = $id"
 _CHECK_STATUSES = """
 select load_id, name, status from downwind.checks
-where table_name = $name and load_id in ($ids) and pruning(logged_at >= cast($since as timestamptz))
+where table_name = $name and load_id in ($ids) and logged_since($since)
 order by logged_at nulls first
 """
 _BY_ID = f"{_LOADS} from downwind.loads where table_name in ($names) and load_id in ($ids) and {_SINCE}"
@@ -54,8 +54,16 @@ def recent_loads(session: Session, last: Load, most: int) -> list[Load]:
 
 def loads_before(session: Session, name: str, number: int, outcomes: Collection[str], most: int) -> list[Load]:
     """Newest first, however old they are."""
-    numbers = {"before": exp.Literal.number(number), "most": exp.Literal.number(most)}
-    return list(map(load_of, fetch(session, _OLDER_LOADS, Row, name=sql.text(name), outcomes=outcomes, **numbers)))
+
+    def read(start: int) -> list[Row]:
+        numbers = {
+            key: exp.Literal.number(own) for key, own in {"start": start, "before": number, "most": most}.items()
+        }
+        return fetch(session, _OLDER_LOADS, Row, name=sql.text(name), outcomes=outcomes, **numbers)
+
+    # Most lists are filled by the last few loads, which are found without reading the rest of the log.
+    found = read(number - 2 * most)
+    return list(map(load_of, found if len(found) == most or number <= 2 * most else read(0)))
 
 
 def find_load(session: Session, name: str, load_id: str) -> Load | None:

@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from sqlglot import exp
+
 from downwind import sql
 from downwind.project.definition import Definition
 from downwind.project.project import Project
@@ -25,16 +27,17 @@ order by write_id, part
 _LOADS = """
 select inputs, load_id, table_name, number, definition, load, tick, timezone, rows_total, started_at, finished_at
 from downwind.loads
-where table_name in ($names) and load_id in ($ids) and pruning(finished_at >= cast($since as timestamptz))
+where table_name in ($names) and load_id in ($ids) and finished_at >= cast($since as timestamptz)
 """
 _CHANGES = """
-select load_id, finished_at, definition, checks_definition, earlier, earlier_checks from (
-  select load_id, number, finished_at, definition, checks_definition,
+select number, definition, checks_definition, earlier, earlier_checks from (
+  select number, definition, checks_definition,
     lag(definition) over (order by number) as earlier, lag(checks_definition) over (order by number) as earlier_checks
   from downwind.loads where table_name = $name and outcome = 'published'
 ) as each_load
 where earlier is null or earlier <> definition or earlier_checks <> checks_definition order by number desc
 """
+_NUMBERED = "select number, load_id, finished_at from downwind.loads where table_name = $name and number in ($numbers)"
 
 
 class Redefinition(NamedTuple):
@@ -111,8 +114,11 @@ def read_definitions(session: Session, hashes: Collection[str]) -> dict[tuple[st
 
 
 def read_redefinitions(session: Session, name: str) -> list[Redefinition]:
-    """Newest first."""
-    return [Redefinition(*row) for row in fetch(session, _CHANGES, Redefinition, name=sql.text(name))]
+    """Newest first. Ids and times are most of a log's bytes, so they are read only for these few."""
+    changes = fetch(session, _CHANGES, tuple[Any, ...], name=sql.text(name))
+    values: dict[str, Any] = {"name": sql.text(name), "numbers": [exp.Literal.number(own[0]) for own in changes]}
+    loads = {own[0]: own[1:] for own in fetch(session, _NUMBERED, tuple[Any, ...], **values)} if changes else {}
+    return [Redefinition._make([*loads[number], *hashes]) for number, *hashes in changes]
 
 
 def read_past_loads(session: Session, wanted: Mapping[str, tuple[str, datetime | None]]) -> list[PastLoad]:

@@ -23,7 +23,7 @@ GLANCE_SECONDS = 0.2
 @dataclass(frozen=True)
 class Followed:
     histories: Histories
-    marks: Mapping[str, object]
+    marks: reading.Marks
     """Of every table in the log, the project's or not."""
 
 
@@ -98,7 +98,8 @@ class Log:
         """Exact. Only the histories that have changed since `earlier` are read again."""
         if not log_exists(session):
             return Followed(dict.fromkeys(self._names, History()), {})
-        marks = reading.read_marks(session)  # First, so that a load that comes meanwhile is found the next time.
+        # First, so that a load that comes meanwhile is found the next time.
+        marks = reading.read_marks(session, earlier.marks if earlier else {})
         if earlier is None or is_laid_out(session):
             return Followed(self.with_spared(self._read(session, self._names, find_missing=True), session), marks)
         same = {

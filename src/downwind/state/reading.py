@@ -1,12 +1,13 @@
 """Queries over the log.
 
 They are written for a log that is laid out as `state.layout` says. In any other, `recent_loads` stands for all the
-loads, and a condition inside `pruning(…)`, which serves only to skip partitions, is left out.
+loads, and a condition inside `pruning(…)`, which serves only to skip partitions, is left out. There,
+`logged_since(…)` also takes the checks of older formats, which have no time.
 """
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, datetime, time, timedelta
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -79,9 +80,16 @@ where outcome = 'published' and table_name in ($names) group by table_name
 """
 _CHECKS = """
 select load_id, name, status, offenders, message, sample, kind, case when checked_with is not null then logged_at end
-from downwind.checks where $named and load_id in ($ids) and pruning(logged_at >= cast($since as timestamptz))
+from downwind.checks where $named and load_id in ($ids) and logged_since($since)
 """
-_MARKS = "select table_name, count(*), max(finished_at) from downwind.recent_loads group by table_name"
+_MARKS = """
+select table_name, count(*), max(finished_at) from downwind.recent_loads
+where finished_at > cast($after as timestamptz) group by table_name
+"""
+_COUNT = "select count(*) from downwind.loads"
+
+Marks = Mapping[str, tuple[int, datetime]]
+"""For each table, something that differs once it has another load. It is much quicker to read than a history."""
 
 
 def read_histories(
@@ -106,9 +114,19 @@ def read_histories(
     return histories
 
 
-def read_marks(session: Session) -> dict[str, tuple[int, datetime]]:
-    """For each table, something that differs once it has another load. It is much quicker to read than a history."""
-    return {name: (loads, newest) for name, loads, newest in fetch(session, _MARKS, tuple[str, int, datetime])}
+def read_marks(session: Session, earlier: Marks) -> Marks:
+    def after(moment: datetime) -> Marks:
+        rows = fetch(session, _MARKS, tuple[str, int, datetime], after=sql.text(str(moment)))
+        return {name: (loads, newest) for name, loads, newest in rows}
+
+    if earlier and not is_laid_out(session):
+        marks = dict(earlier)
+        for name, (loads, newest) in after(max(newest for _, newest in earlier.values())).items():
+            marks[name] = loads + (earlier[name][0] if name in earlier else 0), newest
+        # The count shows that no new load is dated before those that were seen.
+        if fetch(session, _COUNT, tuple[int]) == [(sum(loads for loads, _ in marks.values()),)]:
+            return marks
+    return after(EARLIEST)
 
 
 def _named(names: Collection[str] | None) -> exp.Expr:
@@ -276,6 +294,9 @@ def _parsed(query: str, log_schema: str, laid_out: bool) -> exp.Expr:
     tree = parse_one(query, dialect="duckdb")
     for call in [call for call in tree.find_all(exp.Anonymous) if call.name == "pruning"]:
         call.replace(call.expressions[0] if laid_out else exp.true())
+    for call in [call for call in tree.find_all(exp.Anonymous) if call.name == "logged_since"]:
+        recent = exp.column("logged_at") >= exp.cast(call.expressions[0], "timestamptz")
+        call.replace(recent if laid_out else exp.paren(recent.or_(exp.column("logged_at").is_(exp.null()))))
     for table in tree.find_all(exp.Table):
         if table.name == RECENT and not laid_out:
             table.set("this", sql.identifier("loads"))
