@@ -17,7 +17,8 @@ _LOADS = "select " + ", ".join(f'"{name}"' for name in LOAD_COLUMNS)
 _SINCE = "pruning(finished_at >= cast($since as timestamptz))"
 _LAST_LOADS = f"{_LOADS} from downwind.loads where table_name = $name and number > $after and {_SINCE} order by number"
 _OLDER_LOADS = f"""
-{_LOADS} from downwind.loads where table_name = $name and number < $before and number >= $start and outcome in ($outcomes)
+{_LOADS} from downwind.loads
+where table_name = $name and number < $before and number >= $start and outcome in ($outcomes)
 order by number desc limit $most
 """
 _ONE_LOAD = f"{_LOADS} from downwind.loads where table_name = $name and load_id = $id"
