@@ -1,9 +1,8 @@
 """The lineage graph draws the dependencies that exist, and can be read at any size."""
 
 import random
-import re
 import shutil
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import pytest
 from playwright.sync_api import expect
@@ -12,6 +11,7 @@ from downwind.console.folding import fold
 from downwind.console.layout import HEIGHT, lay_out
 from support.consoles import served_to
 from support.folder import REPOSITORY, Folder
+from support.graphs import ends_of
 
 # The nodes that each edge, as Chromium draws it, passes through.
 CROSSED = """() => [...document.querySelectorAll("#edges path")].flatMap((edge) => {
@@ -36,19 +36,8 @@ def test_an_edge_joins_its_own_nodes_and_passes_no_other(seed):
     edges += [edge[::-1] for edge in edges if seed % 2 and chance.random() < 0.2]
     edges = [edge[::-1] if seed % 4 == 3 and chance.random() < 0.3 else edge for edge in edges]
     layout = lay_out({name: name for name in inputs}, edges)
-    nodes = {node.name: node for node in layout.nodes}
     assert all(a.x != b.x or abs(a.y - b.y) >= HEIGHT for a, b in combinations(layout.nodes, 2))
-    assert {edge[:2] for edge in layout.edges} == set(edges)
-    for start, end, path in layout.edges:
-        points = []
-        for step in re.findall(r"[MHC][^MHC]+", path):
-            x, _, y = step[1:].split()[-1].partition(",")
-            points.append((int(x), int(y) if y else points[-1][1]))
-        for (x, y), node in [(points[0], nodes[start]), (points[-1], nodes[end])]:
-            assert (x in (node.x, node.x + node.width), y) == (True, node.y + HEIGHT // 2)
-        for ends in pairwise(points):
-            (left, right), (top, bottom) = map(sorted, zip(*ends, strict=True))
-            assert not [n for n in layout.nodes if left < n.x + n.width and n.x < right and top - HEIGHT < n.y < bottom]
+    assert {ends_of(path, layout.nodes) for _, _, path in layout.edges} == set(edges)
 
 
 @pytest.mark.parametrize("seed", range(10))

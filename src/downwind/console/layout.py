@@ -1,5 +1,6 @@
 """Lays a graph out in columns, left to right. fast-sugiyama places the nodes, and makes room for long edges."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ _MARGIN, _ROW, _LANE = 20, 38, 10
 _GAP, _WIDEST_GAP = 44, 160
 _PER_LETTER, _PADDING = 7.3, 36
 _LONE_ROWS = 8
+
+# It would put forty lines in the service's log for each graph.
+logging.getLogger("rust-sugiyama").setLevel(logging.WARNING)
+logging.getLogger("connected_components").setLevel(logging.WARNING)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """A run's graph."""
 
-import re
 from types import SimpleNamespace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from downwind.workflows.web.figures import step_graph
+from support.graphs import ends_of
 
 
 @settings(max_examples=50)
@@ -20,19 +20,10 @@ def test_every_need_can_be_traced_and_no_edge_passes_behind_a_step(wanted, first
 
     graph = step_graph(steps)
 
-    nodes, onward = {step.id: node for node, step in graph.nodes}, {}
-    for path in graph.paths:
-        numbers = [int(number) for number in re.findall(r"-?\d+", path)]
-        start = tuple(numbers[:2])
-        end = (start[0] + numbers[2], start[1]) if "h" in path else tuple(numbers[-2:])
-        onward.setdefault(start, []).append(end)
-        low, high = sorted((start[1], end[1]))
-        assert not [n for n in nodes.values() if start[0] < n.x + 1 < end[0] and low - 28 <= n.y <= high]
-    for node in nodes.values():
-        onward[node.x, node.y + 14] = [(node.x + node.width, node.y + 14)]
+    edges = [ends_of(path, [node for node, _ in graph.nodes]) for path in graph.paths]
 
-    def reached(point):
-        return {point}.union(*(reached(own) for own in onward.get(point, ())))
+    def reached(name):
+        return {name}.union(*(reached(end) for start, end in edges if start == name))
 
     for name, own in needs.items():
-        assert all((nodes[name].x, nodes[name].y + 14) in reached((nodes[n].x, nodes[n].y + 14)) for n in own)
+        assert all(name in reached(need) for need in own)
