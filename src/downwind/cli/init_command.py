@@ -18,17 +18,18 @@ from downwind.project.project_file import load_settings
 _TEMPLATE = Path(__file__).with_name("starter")
 _IGNORED = ".downwind/\nwarehouse.duckdb*\n"
 _DBT_IN_CI = "in each CI job, install dbt in an environment of its own, run `dbt deps`, and set DOWNWIND_DBT"
-_COMPARE = "downwind compare-dbt    builds it both ways in scratch schemas, and compares every table"
+_COMPARE = {"compare-dbt": "builds it both ways in scratch schemas, and compares every table"}
+_COMMANDS = {"run": "builds it now", "up": "keeps it built, on Airflow"}
 
 
 def init(folder: Path, ci: Service | None, as_json: bool, dbt: Mapping[str, str | None] | None = None) -> None:
     """`dbt` has the options for a dbt project, if the project is to be one."""
     is_new = bool(dbt) or not (ci and (folder / PROJECT_FILE).exists())
     name = _name_for(folder) if is_new else load_settings(folder.resolve()).name
-    files, steps = (_starter(folder, name), _first_steps(folder)) if is_new else ({}, [])
+    files, steps = (_starter(folder, name), _first_steps(folder, _COMMANDS)) if is_new else ({}, [])
     if dbt:
         name, text, first = project_file(folder.resolve(), dbt)
-        files, steps = {folder / PROJECT_FILE: text}, [*first, *steps, _COMPARE]
+        files, steps = {folder / PROJECT_FILE: text}, [*first, *_first_steps(folder, _COMPARE | _COMMANDS)]
     if ci:
         found = pipeline(ci, folder, name)
         files, steps = files | found.files, steps + found.steps + ([_DBT_IN_CI] if dbt else [])
@@ -61,6 +62,7 @@ def _starter(folder: Path, name: str) -> dict[Path, str]:
     return {folder / file: text for file, text in files.items()}
 
 
-def _first_steps(folder: Path) -> list[str]:
+def _first_steps(folder: Path, commands: Mapping[str, str]) -> list[str]:
     enter = [] if folder == Path() else [f"cd {shlex.quote(str(folder))}"]
-    return [*enter, "downwind run    builds it now", "downwind up     keeps it built, on Airflow"]
+    width = max(map(len, commands))
+    return [*enter, *(f"downwind {name:{width}}    {effect}" for name, effect in commands.items())]
