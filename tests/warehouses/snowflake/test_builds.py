@@ -158,7 +158,8 @@ def test_prune_drops_a_tables_lock_and_with_all_those_of_tables_that_were_never_
     shop.run()
     (shop.root / shop.own("tables/own/gone.sql")).unlink()
     assert shop.cli("prune", "--drop").exit_code == 0
-    assert ["_KEPT_" in name for name in beside_the_log("downwind") if name.startswith("LOCK_")] == [True]
+    own_lock = f"lock_{shop.schema}_".upper()  # Other tests share the log's schema.
+    assert ["_KEPT_" in name for name in beside_the_log("downwind") if name.startswith(own_lock)] == [True]
     shop.cli("run", "--env", "dev")
     assert any(name.startswith("LOCK_") for name in beside_the_log("dev_downwind"))
     assert shop.cli("prune", "--env", "dev", "--all", "--drop").exit_code == 0
