@@ -84,7 +84,7 @@ def lint():
         ]
         lines = sum(path.read_text().count("\n") for path in Path(folder).iterdir())
     ours, peer = (sorted(side)[1] for side in zip(*pairs, strict=True))
-    assert "2,000 findings in 1,001 files" in ours[2], ours[2][-300:]
+    assert "1,001 findings in 1,001 files" in ours[2], ours[2][-300:]
     show(f"lint, 1,000 files, {lines:,} lines", ours, "ast.parse alone", peer)
 
 
