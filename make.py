@@ -30,9 +30,12 @@ UV = "uv==0.13.15"
 
 # tests/conftest.py groups the tests that share a server, and puts the longest groups first.
 IN_PARALLEL = ["-n", "logical", "--maxprocesses=4", "--dist=loadgroup", "--no-loadscope-reorder"]
+# Their tests start no server either, but make so many builds that `quick` would take three minutes.
+BUILDING = ["auto", "bigquery", "changing", "console", "contract", "databases", "deploy", "producers", "rest", "runner"]
+QUICK = ["-m", "not slow", *(f"--ignore=tests/{folder}" for folder in BUILDING)]
 JOBS = {
     "example": [["downwind", "up", "--once", "--project", "examples/shop"]],
-    "quick": [["pytest", "-m", "not slow", "-n", "logical", "--maxprocesses=4", "--dist=worksteal"]],
+    "quick": [["pytest", *QUICK, "-n", "logical", "--maxprocesses=4", "--dist=worksteal"]],
     "test": [["pytest", "-m", "not long", *IN_PARALLEL]],
     "test-long": [["pytest", "-m", "long", *IN_PARALLEL]],
     "contract": [["pytest", "tests/contract"]],
