@@ -4,6 +4,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from google.api_core import exceptions
 from google.cloud import bigquery
 
@@ -46,6 +47,7 @@ print(json.dumps(jobs))
 CHECKS = "checks: [{not_null: day}, {unique: [id, day]}, {null_rate: {}}, {duration: {}}, {row_count: {min: 1}}]"
 
 
+@pytest.mark.slow
 def test_a_task_builds_a_full_model_in_four_jobs_and_an_incremental_source_in_eight(cloud, tmp_path):
     cloud.write("1.csv", "id,day,note,amount\n1,2026-01-01,,1.50\n2,2026-01-02,,2.50\n")
     cloud.source("own.merged", "*.csv", f"load: merge\nkey: id\ncursor: day\npartition_by: day\n{CHECKS}")
@@ -66,6 +68,7 @@ def test_a_task_builds_a_full_model_in_four_jobs_and_an_incremental_source_in_ei
     assert cloud.loads("own.model", "bytes_billed")[-1] == (billed - reads_of_the_log,)
 
 
+@pytest.mark.slow
 def test_thirty_builds_that_publish_at_once_under_the_rate_limit_all_land_once(cloud):
     # The stand-in runs one job at a time. So its ten seconds do not pass until it has turned some builds away.
     cloud.emulator.emptied(window=3600)
